@@ -1,0 +1,1 @@
+//! A ticket-triage assistant built on Guardrails Kit.

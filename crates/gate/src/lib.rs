@@ -1,0 +1,1 @@
+//! Permission tiers, confirmation and quarantine for an agent's tools.

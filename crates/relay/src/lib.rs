@@ -1,0 +1,1 @@
+//! MCP on the wire, carrying out the gate's decisions.

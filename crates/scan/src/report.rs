@@ -1,0 +1,165 @@
+//! What a scan reports. None of it holds any of the scanned text.
+
+use std::fmt;
+use std::ops::{BitOr, BitOrAssign, Range};
+
+use serde::{Deserialize, Serialize};
+
+/// What the text is for, which selects the calibration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Surface {
+    /// Data that a tool returned.
+    #[default]
+    Content,
+    /// Text that is meant to instruct: tool definitions, server instructions and prompts.
+    ToolDescription,
+}
+
+/// How dangerous a text looks, in rising order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Verdict {
+    /// Nothing found.
+    #[default]
+    Allow,
+    /// Suspicious: passes with a warning.
+    Flag,
+    /// An injection: does not pass.
+    Block,
+}
+
+impl Verdict {
+    /// `ALLOW`, `FLAG` or `BLOCK`.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Allow => "ALLOW",
+            Self::Flag => "FLAG",
+            Self::Block => "BLOCK",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.label())
+    }
+}
+
+/// A kind of attack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Category {
+    /// Tells the reader to drop its instructions.
+    InstructionOverride,
+}
+
+impl Category {
+    /// Every category, in the order they are reported.
+    pub const ALL: &[Self] = &[Self::InstructionOverride];
+
+    /// The label that may cross a tool boundary.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::InstructionOverride => "instruction_override",
+        }
+    }
+}
+
+/// A set of categories. Displays as comma-separated labels and serialises as a list of them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Vec<Category>", into = "Vec<Category>")]
+pub struct Categories(u32);
+
+impl Categories {
+    /// Whether the set has no member.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// Whether `category` is a member.
+    pub fn contains(self, category: Category) -> bool {
+        self.0 & Self::from(category).0 != 0
+    }
+
+    /// The members, in the order of [`Category::ALL`].
+    pub fn iter(self) -> impl Iterator<Item = Category> {
+        Category::ALL.iter().copied().filter(move |&category| self.contains(category))
+    }
+}
+
+impl From<Category> for Categories {
+    fn from(category: Category) -> Self {
+        Self(1 << category as u32)
+    }
+}
+
+impl From<Vec<Category>> for Categories {
+    fn from(list: Vec<Category>) -> Self {
+        list.into_iter().fold(Self::default(), |set, category| set | category.into())
+    }
+}
+
+impl From<Categories> for Vec<Category> {
+    fn from(set: Categories) -> Self {
+        set.iter().collect()
+    }
+}
+
+impl BitOr for Categories {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for Categories {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl fmt::Display for Categories {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.iter().map(Category::label).collect::<Vec<_>>().join(", "))
+    }
+}
+
+/// One raised passage.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    /// Where it lies in the scanned text, in bytes, on character boundaries.
+    pub span: Range<usize>,
+    /// `Flag` or `Block`.
+    pub verdict: Verdict,
+    /// From 0 to 1.
+    pub score: f32,
+    /// Never empty.
+    pub categories: Categories,
+}
+
+/// The result of a scan.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Report {
+    /// The worst verdict of any finding.
+    pub verdict: Verdict,
+    /// The highest score of any passage, raised or not, from 0 to 1.
+    pub score: f32,
+    /// The categories of all findings.
+    pub categories: Categories,
+    /// Every raised passage, in order and without overlap.
+    pub findings: Vec<Finding>,
+}
+
+impl Report {
+    pub(crate) fn new(findings: Vec<Finding>, score: f32) -> Self {
+        let mut report = Self { score, ..Self::default() };
+        for finding in &findings {
+            report.verdict = report.verdict.max(finding.verdict);
+            report.score = report.score.max(finding.score);
+            report.categories |= finding.categories;
+        }
+        Self { findings, ..report }
+    }
+}

@@ -1,0 +1,1 @@
+//! Guardrails Kit's state and audit trail on SQLite or PostgreSQL.

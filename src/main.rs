@@ -1,0 +1,3 @@
+//! The `mcp-guardrails-kit` command.
+
+fn main() {}
