@@ -1,3 +1,47 @@
-//! The `mcp-guardrails-kit` command.
+//! The `mcp-guardrails-kit` command: parses the command line and reports the final error.
 
-fn main() {}
+mod commands;
+mod home;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A prompt-injection-aware tool gateway and MCP server.
+///
+/// With no command, runs the triage desk as a stdio MCP server.
+#[derive(Parser)]
+#[command(
+    name = "mcp-guardrails-kit",
+    version,
+    after_help = "Example:\n  mcp-guardrails-kit install    guard the MCP servers of your hosts"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a shell's completion script
+    Completions(commands::completions::Args),
+}
+
+fn run(cli: Cli) -> anyhow::Result<ExitCode> {
+    match cli.command {
+        None => anyhow::bail!("name a command; see --help"),
+        Some(Command::Completions(args)) => commands::completions::run(args),
+    }
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        let cause = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        if cause == Some(io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let _ = writeln!(io::stderr(), "error: {error:#}");
+        ExitCode::from(2)
+    })
+}

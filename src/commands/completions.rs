@@ -1,0 +1,22 @@
+//! `completions`: a shell's completion script.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::CommandFactory;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(mcp-guardrails-kit completions bash)")]
+pub struct Args {
+    /// The shell to write the script for
+    shell: clap_complete::Shell,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    // Written to a buffer first, since `generate` panics on a closed pipe.
+    let mut script = Vec::new();
+    let mut command = crate::Cli::command();
+    clap_complete::generate(args.shell, &mut command, env!("CARGO_BIN_NAME"), &mut script);
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}
