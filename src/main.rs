@@ -2,6 +2,7 @@
 
 mod commands;
 mod home;
+mod hosts;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -24,6 +25,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Put the gateway in front of your hosts' MCP servers
+    Install(commands::install::Args),
+    /// Undo `install`
+    Uninstall(commands::uninstall::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -31,6 +36,8 @@ enum Command {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         None => anyhow::bail!("name a command; see --help"),
+        Some(Command::Install(args)) => commands::install::run(args),
+        Some(Command::Uninstall(args)) => commands::uninstall::run(args),
         Some(Command::Completions(args)) => commands::completions::run(args),
     }
 }

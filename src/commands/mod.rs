@@ -1,3 +1,5 @@
 //! One module for each subcommand: its arguments and its `run`.
 
 pub mod completions;
+pub mod install;
+pub mod uninstall;

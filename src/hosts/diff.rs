@@ -1,0 +1,75 @@
+//! Prints a change to a file. Credentials are masked, since a diff ends up in logs and chats.
+
+use anstream::println;
+use anstyle::{AnsiColor, Style};
+use serde_json::{Value, json};
+use similar::{ChangeTag, TextDiff};
+use url::Url;
+
+use super::locate::ConfigFile;
+use super::{names_a_secret, printable};
+
+/// Masking a shorter value would blot out ordinary words.
+const SHORTEST_SECRET: usize = 6;
+
+/// Prints the unified diff of two texts of `file`.
+pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
+    let mut secrets = Vec::new();
+    for document in [before, after].into_iter().flat_map(|text| file.parse(Some(text))) {
+        collect_secrets("", document.value(), &mut secrets);
+    }
+    secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && !secret.contains("${"));
+    // Longest first, since one may hold another.
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+
+    let diff = TextDiff::from_lines(before, after);
+    for hunk in diff.unified_diff().iter_hunks() {
+        println!("{}", hunk.header());
+        for line in hunk.iter_changes() {
+            let style = match line.tag() {
+                ChangeTag::Equal => Style::new(),
+                ChangeTag::Delete => AnsiColor::Red.on_default(),
+                ChangeTag::Insert => AnsiColor::Green.on_default(),
+            };
+            let text = line.value().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+            let mask = |text: String, secret| text.replace(secret, "********");
+            let text = secrets.iter().fold(text.to_owned(), mask);
+            println!("{style}{}{}{style:#}", line.tag(), printable(&text));
+        }
+    }
+}
+
+/// Gathers the credentials in `value`, which goes by `name`.
+fn collect_secrets(name: &str, value: &Value, secrets: &mut Vec<String>) {
+    match value {
+        Value::Object(members) => {
+            members.iter().for_each(|(name, value)| collect_secrets(name, value, secrets));
+        }
+        // On a command line, a value goes by the option before it, or is `NAME=VALUE`.
+        Value::Array(words) => {
+            let mut option = "";
+            for word in words {
+                let text = word.as_str().unwrap_or_default();
+                if let Some((name, value)) = text.split_once('=')
+                    && option != "--header-env"
+                {
+                    collect_secrets(name, &json!(value), secrets);
+                }
+                collect_secrets(if text.starts_with('-') { "" } else { option }, word, secrets);
+                option = if text.starts_with('-') && !text.contains('=') { text } else { "" };
+            }
+        }
+        Value::String(text) if names_a_secret(name) => {
+            let escaped = value.to_string();
+            secrets.extend([text.clone(), escaped[1..escaped.len() - 1].to_owned()]);
+        }
+        Value::String(text) => {
+            let Ok(url) = Url::parse(text) else { return };
+            let pairs =
+                url.query().unwrap_or_default().split('&').flat_map(|it| it.split_once('='));
+            let in_query = pairs.filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value);
+            secrets.extend(in_query.chain(url.password()).map(str::to_owned));
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,133 @@
+//! Reads and edits TOML.
+
+use anyhow::{Context, anyhow};
+use serde_json::{Map, Value};
+use similar::{Algorithm, ChangeTag};
+use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
+
+use super::{Member, item_changes, member_changes};
+
+pub fn parse(text: &str) -> anyhow::Result<Value> {
+    let table: toml::Table = toml::from_str(text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|&byte| byte == b'\n').count() + 1;
+        anyhow!("line {line}: {}; correct that and try again", error.message())
+    })?;
+    Ok(serde_json::to_value(table)?)
+}
+
+pub fn edit(text: &str, old: &Value, new: &Value) -> anyhow::Result<String> {
+    let mut document: DocumentMut = text.parse()?;
+    patch(document.as_item_mut(), old, new).context("it cannot be edited safely")?;
+    Ok(with_line_ends_of(text, &document.to_string()))
+}
+
+/// Changes `item` from `old` to `new`.
+fn patch(item: &mut Item, old: &Value, new: &Value) -> Option<()> {
+    match (old, new) {
+        _ if old == new => {}
+        (Value::Object(old), Value::Object(new)) => {
+            patch_table(item.as_table_like_mut()?, old, new)?
+        }
+        (Value::Array(old), Value::Array(new)) => patch_array(item.as_array_mut()?, old, new)?,
+        _ => {
+            let value = item.as_value_mut()?;
+            let decor = value.decor().clone();
+            *value = input(new)?;
+            *value.decor_mut() = decor;
+        }
+    }
+    Some(())
+}
+
+fn patch_table(
+    table: &mut dyn TableLike,
+    old: &Map<String, Value>,
+    new: &Map<String, Value>,
+) -> Option<()> {
+    // A table cannot rename or insert in place, so its members are taken out and put back.
+    let mut members: Vec<(Key, Item)> = Vec::new();
+    for (name, item) in table.iter() {
+        members.push((table.key(name)?.clone(), item.clone()));
+    }
+    for change in member_changes(old, new) {
+        let index_of = |name: &str| members.iter().position(|(key, _)| key.get() == name);
+        match change {
+            Member::Change { old: (old_name, old), new: (name, new) } => {
+                let index = index_of(old_name)?;
+                let (key, item) = &mut members[index];
+                patch(item, old, new)?;
+                if name != old_name {
+                    *key = Key::new(name).with_leaf_decor(key.leaf_decor().clone());
+                }
+            }
+            Member::Remove(name) => drop(members.remove(index_of(name)?)),
+            Member::Add { key, value, after } => {
+                let index = after.and_then(index_of).map_or(0, |index| index + 1);
+                members.insert(index, (Key::new(key), Item::Value(input(value)?)));
+            }
+        }
+    }
+    table.clear();
+    for (key, item) in members {
+        table.entry_format(&key).or_insert(item);
+    }
+    Some(())
+}
+
+fn patch_array(array: &mut Array, old: &[Value], new: &[Value]) -> Option<()> {
+    let (stretch, items) = item_changes(old, new);
+    let prefix = |value: &toml_edit::Value| {
+        value.decor().prefix().and_then(|prefix| prefix.as_str()).unwrap_or_default().to_owned()
+    };
+    let opening = array.get(0).map(prefix).unwrap_or_default();
+    let gap = opening.rfind('\n').map_or(" ", |newline| &opening[newline..]);
+    for index in stretch.clone().rev() {
+        array.remove(index);
+    }
+    for (offset, item) in items.iter().enumerate() {
+        array.insert_formatted(stretch.start + offset, input(item)?.decorated(gap, ""));
+    }
+    // On one line, the first item alone has no space before it.
+    if !opening.contains('\n') {
+        for (index, value) in array.iter_mut().enumerate() {
+            if index == 0 || (stretch.start == 0 && index == items.len()) {
+                value.decor_mut().set_prefix(if index == 0 { &opening } else { gap });
+            }
+        }
+    }
+    Some(())
+}
+
+fn input(value: &Value) -> Option<toml_edit::Value> {
+    Some(match value {
+        Value::Null => return None,
+        Value::Bool(flag) => (*flag).into(),
+        Value::Number(number) => number.to_string().parse().ok()?,
+        Value::String(text) => text.into(),
+        Value::Array(items) => items.iter().map(input).collect::<Option<_>>()?,
+        Value::Object(members) => {
+            members.iter().map(|(key, value)| Some((key, input(value)?))).collect::<Option<_>>()?
+        }
+    })
+}
+
+/// `edited` with the line ends of `original`, since `toml_edit` ends every line with LF.
+fn with_line_ends_of(original: &str, edited: &str) -> String {
+    let whole: Vec<_> = original.split_inclusive('\n').collect();
+    let usual_end = if original.contains("\r\n") { "\r\n" } else { "\n" };
+    let (old, new): (Vec<_>, Vec<_>) = (original.lines().collect(), edited.lines().collect());
+    let mut text = String::new();
+    for step in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
+        for change in step.iter_changes(&old, &new).filter(|line| line.tag() != ChangeTag::Delete) {
+            match change.old_index().map(|index| whole[index]).filter(|line| line.ends_with('\n')) {
+                Some(line) => text.push_str(line),
+                None => text.extend([change.value(), usual_end]),
+            }
+        }
+    }
+    if !original.ends_with('\n') {
+        text.truncate(text.trim_end_matches(['\r', '\n']).len());
+    }
+    text
+}
