@@ -460,6 +460,22 @@ fn everything_else_in_a_file_is_kept_however_it_was_saved() {
 }
 
 #[test]
+fn an_entry_whose_comment_would_be_lost_is_left_alone() {
+    let json = r#"{"mcpServers": {"near": {"command": "a"}, "far": {"url": "URL", "env": {"A": "1"},
+        "headers": {"X-Key": "k" /* mine */}}}}"#;
+    let toml = "[mcp_servers.near]\ncommand = 'a'\n[mcp_servers.far]\nurl = 'URL'\n\
+        oauth_resource = 'r' # mine\nhttp_headers.X-Key = 'k'\n";
+    for (file, text, comment) in [(CURSOR, json, "/* mine */"), (CODEX, toml, "# mine")] {
+        let home = Home::with(&[(file, &text.replace("URL", URL))]);
+        assert!(home.run("install --yes").contains("far: left alone: a comment"));
+        assert_eq!(home.server(file, "near")["command"], KIT);
+        home.edit(file, comment, "");
+        home.run("install --yes");
+        assert_eq!(home.server(file, "far")["command"], KIT);
+    }
+}
+
+#[test]
 fn uninstall_keeps_edits_made_since() {
     let home = Home::with(&[(CURSOR, PLAIN)]);
     home.run("install --yes");

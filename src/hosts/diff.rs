@@ -43,7 +43,10 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
 fn collect_secrets(name: &str, value: &Value, secrets: &mut Vec<String>) {
     match value {
         Value::Object(members) => {
-            members.iter().for_each(|(name, value)| collect_secrets(name, value, secrets));
+            // Codex names variables here, not their values.
+            let is_value = |name: &str| name != "env_http_headers" && !name.ends_with("_env_var");
+            let members = members.iter().filter(|(name, _)| is_value(name));
+            members.for_each(|(name, value)| collect_secrets(name, value, secrets));
         }
         // On a command line, a value goes by the option before it, or is `NAME=VALUE`.
         Value::Array(words) => {

@@ -4,8 +4,9 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use super::backup::Backups;
+use super::document::Document;
 use super::kit::Kit;
-use super::locate::{ConfigFile, Role, Selection};
+use super::locate::{ConfigFile, Role, Selection, Slot};
 use super::{entry, hooks};
 
 /// How the notes name Claude Code's own tools.
@@ -102,15 +103,10 @@ fn install(
         };
         notes.extend(note.map(|note| (BUILT_IN_TOOLS.to_owned(), note.to_owned())));
     } else {
-        let slots = file.slots(&config);
-        ensure!(
-            selection.config.is_none() || !slots.is_empty(),
-            "it lists no server under `mcpServers`; check the path after --config"
-        );
-        for slot in slots {
+        for (slot, wrapped) in wrap_all(file, &document, kit) {
             let Some(entry) = config.pointer_mut(&slot.pointer) else { continue };
             let was_guarded = entry::kit_command(entry, kit).is_some();
-            let note = match entry::wrap(&slot.name, entry, file, kit) {
+            let note = match wrapped {
                 Ok(wrapped) if wrapped == *entry => "already guarded".to_owned(),
                 Ok(wrapped) => {
                     *entry = wrapped;
@@ -120,10 +116,50 @@ fn install(
             };
             notes.push((slot.label(), note));
         }
+        ensure!(
+            selection.config.is_none() || !notes.is_empty(),
+            "it lists no server under `mcpServers`; check the path after --config"
+        );
     }
     let after =
         if config == *document.value() { before.clone() } else { Some(document.edited(&config)?) };
     Ok(Change { before, after, notes })
+}
+
+/// Each server of `document`, with its guarded entry or the reason that it can have none.
+pub fn wrap_all(
+    file: &ConfigFile,
+    document: &Document,
+    kit: &Kit,
+) -> Vec<(Slot, Result<Value, String>)> {
+    let config = document.value();
+    let wrap = |slot: Slot| {
+        let wrapped = entry::wrap(&slot.name, config.pointer(&slot.pointer)?, file, kit);
+        Some((slot, wrapped))
+    };
+    let mut servers: Vec<_> = file.slots(config).into_iter().filter_map(wrap).collect();
+    keep_comments(document, &mut servers);
+    servers
+}
+
+/// Refuses the entries whose wrapping would lose a comment, halving the list to find them.
+fn keep_comments(document: &Document, servers: &mut [(Slot, Result<Value, String>)]) {
+    let mut config = document.value().clone();
+    for (slot, wrapped) in servers.iter() {
+        if let (Some(entry), Ok(wrapped)) = (config.pointer_mut(&slot.pointer), wrapped) {
+            entry.clone_from(wrapped);
+        }
+    }
+    if !document.would_lose_comment(&config) {
+        return;
+    }
+    if let [(_, wrapped)] = servers {
+        *wrapped = Err("a comment in it would be lost; move the comment above the entry".into());
+    } else {
+        let (first, second) = servers.split_at_mut(servers.len() / 2);
+        keep_comments(document, first);
+        keep_comments(document, second);
+    }
 }
 
 fn uninstall(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Change> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::kit::Kit;
 use super::locate::{ConfigFile, Host, Role, known_files};
-use super::plan::{BUILT_IN_TOOLS, SHARED};
+use super::plan::{BUILT_IN_TOOLS, SHARED, wrap_all};
 use super::{entry, hooks, printable};
 
 /// A server that a host is set up to use. Its texts are safe to print.
@@ -81,11 +81,11 @@ fn statuses(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<(String, Result<
         return Ok(vec![(BUILT_IN_TOOLS.into(), status)]);
     }
     let mut statuses = Vec::new();
-    for slot in file.slots(config) {
+    for (slot, wrapped) in wrap_all(file, &document, kit) {
         let Some(entry) = config.pointer(&slot.pointer) else { continue };
         let status = match entry::kit_command(entry, kit) {
             Some(command) => starts(command),
-            None => entry::wrap(&slot.name, entry, file, kit).and_then(|_| match file.role {
+            None => wrapped.and_then(|_| match file.role {
                 Role::Shared => Err(format!("{SHARED}; {install} --project`")),
                 _ => Err(format!("{install}`")),
             }),

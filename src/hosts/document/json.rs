@@ -40,6 +40,13 @@ pub fn parse(text: &str) -> anyhow::Result<Value> {
     Ok(tree(text)?.to_serde_value().unwrap_or(json!({})))
 }
 
+pub fn count_comments(text: &str) -> usize {
+    fn count(node: &CstNode) -> usize {
+        usize::from(node.is_comment()) + node.children().iter().map(count).sum::<usize>()
+    }
+    tree(text).map_or(0, |root| count(&root.into()))
+}
+
 pub fn edit(text: &str, old: &Value, new: &Value) -> anyhow::Result<String> {
     let root = tree(text)?;
     patch(&root.object_value_or_set().into(), old, new).context("it cannot be edited safely")?;

@@ -42,6 +42,15 @@ impl Document {
         &self.value
     }
 
+    /// Whether the edit to `wanted` would take a comment away with the key that it belongs to.
+    pub fn would_lose_comment(&self, wanted: &Value) -> bool {
+        let count = |text: &str| match self.format {
+            Format::Json => json::count_comments(text),
+            Format::Toml => toml::count_comments(text),
+        };
+        self.edited(wanted).is_ok_and(|edited| count(&edited) < count(&self.text))
+    }
+
     /// The text, changed only where `wanted` differs from its value.
     pub fn edited(&self, wanted: &Value) -> anyhow::Result<String> {
         if *wanted == self.value {

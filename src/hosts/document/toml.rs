@@ -8,12 +8,35 @@ use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
 use super::{Member, item_changes, member_changes};
 
 pub fn parse(text: &str) -> anyhow::Result<Value> {
-    let table: toml::Table = toml::from_str(text).map_err(|error| {
+    let document = toml_edit::Document::parse(text).map_err(|error| {
         let before = text.bytes().take(error.span().map_or(0, |span| span.start));
         let line = before.filter(|&byte| byte == b'\n').count() + 1;
         anyhow!("line {line}: {}; correct that and try again", error.message())
     })?;
-    Ok(serde_json::to_value(table)?)
+    Ok(value_of(document.as_item()))
+}
+
+/// Keeps the file's order, which `toml`'s own tables do not.
+fn value_of(item: &Item) -> Value {
+    if let Some(table) = item.as_table_like() {
+        return table.iter().map(|(key, item)| (key, value_of(item))).collect();
+    }
+    match item.clone().into_value() {
+        Ok(toml_edit::Value::String(text)) => text.into_value().into(),
+        Ok(toml_edit::Value::Boolean(flag)) => flag.into_value().into(),
+        Ok(toml_edit::Value::Array(items)) => {
+            items.into_iter().map(|value| value_of(&Item::Value(value))).collect()
+        }
+        Ok(toml_edit::Value::Integer(number)) => number.into_value().into(),
+        Ok(toml_edit::Value::Float(number)) => number.into_value().into(),
+        // A date, which no server's entry has.
+        _ => Value::Null,
+    }
+}
+
+pub fn count_comments(text: &str) -> usize {
+    let source = toml_parser::Source::new(text);
+    source.lex().filter(|token| token.kind() == toml_parser::lexer::TokenKind::Comment).count()
 }
 
 pub fn edit(text: &str, old: &Value, new: &Value) -> anyhow::Result<String> {
