@@ -1,1 +1,43 @@
 //! Permission tiers, confirmation and quarantine for an agent's tools.
+//!
+//! Register each tool as read-only or sensitive, and call it through [`Gateway::invoke`]:
+//!
+//! ```text
+//! Call -> pin -> tier and policy -> confirm -> audit -> Permit -> tool
+//! Screened <- fence <- scan <- Untrusted <----------------------- tool
+//! ```
+//!
+//! A tool runs only by consuming a [`Permit`], which only the gate can make. What it returns is
+//! [`Untrusted`], which cannot be read until the gate has turned it into [`Screened`].
+//!
+//! ```
+#![doc = include_str!("../examples/notes.rs")]
+//! ```
+
+mod call;
+mod confirmer;
+mod gateway;
+mod guards;
+mod json;
+pub mod ledger;
+mod outcome;
+pub mod policy;
+mod quarantine;
+mod refusal;
+mod registry;
+pub mod store;
+mod tool;
+mod visible;
+
+pub use call::{Call, Permit};
+pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
+pub use gateway::{CONSOLE_PATH, Gateway, Listing, Paused};
+pub use guardrails_scan::{Categories, Category, Verdict};
+pub use guards::secrets::Secrets;
+pub use ledger::Ledger;
+pub use outcome::Outcome;
+pub use quarantine::{Route, Screened, Untrusted};
+pub use refusal::Refusal;
+pub use registry::{Registry, RegistryError};
+pub use tool::{NoReply, Tool, Tools};
+pub use visible::{visible, visible_lines};

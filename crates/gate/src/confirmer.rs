@@ -1,0 +1,56 @@
+//! How the gate reaches whoever approves a call.
+
+use crate::ledger::{Approval, Choice};
+
+/// Puts a question to a person, or decides it in code.
+///
+/// The gate also watches the [`Ledger`](crate::Ledger) while it waits, and the first answer wins.
+pub trait Confirmer: Sync {
+    /// Asks. The future is dropped if the answer comes another way, or the wait ends.
+    fn ask(&self, approval: &Approval) -> impl Future<Output = Reply> + Send;
+
+    /// Whether asking reaches anyone. If not, `confirm = "caller"` rests on the flag alone.
+    fn can_ask(&self) -> bool {
+        true
+    }
+
+    /// Where a person can answer later, for the result that says a call is pending.
+    fn directions(&self) -> String {
+        String::new()
+    }
+}
+
+/// What came of asking.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub enum Reply {
+    /// A decision.
+    Chose {
+        /// One of the approval's choices.
+        choice: Choice,
+        /// Who decided, for the audit trail.
+        by: String,
+    },
+    /// No decision to pass on. Unless the ledger has one, the approval stays pending.
+    Later,
+    /// The caller no longer wants the call.
+    Withdrawn,
+}
+
+/// The embedding program confirms this call.
+pub struct Confirmed;
+
+impl Confirmer for Confirmed {
+    async fn ask(&self, _: &Approval) -> Reply {
+        Reply::Chose { choice: Choice::Approve, by: "the embedding program".into() }
+    }
+}
+
+/// Nobody has confirmed this call. If it needs that, it comes back pending.
+pub struct Unconfirmed;
+
+impl Confirmer for Unconfirmed {
+    async fn ask(&self, _: &Approval) -> Reply {
+        Reply::Later
+    }
+}

@@ -1,0 +1,152 @@
+//! The gate itself. [`Gateway::invoke`] is the whole guarded path; the submodules are its steps.
+
+mod catalog;
+mod confirm;
+mod judge;
+mod rounds;
+mod screen;
+mod trail;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use catalog::Catalog;
+pub use catalog::Listing;
+pub use judge::CONSOLE_PATH;
+pub(crate) use rounds::Continuation;
+pub use rounds::Paused;
+use serde_json::Value;
+use trail::Trail;
+
+use crate::guards::own_files::OwnFiles;
+use crate::json::digest;
+use crate::ledger::Recent;
+use crate::policy::{Rules, ServerPolicy};
+use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools};
+
+/// Ends before the 60 seconds after which hosts give up on a call.
+const APPROVAL_WAIT: Duration = Duration::from_secs(45);
+
+/// Guards one server's tools for one agent.
+pub struct Gateway<T = Registry> {
+    tools: T,
+    agent: String,
+    server: String,
+    server_id: String,
+    policy: ServerPolicy,
+    /// The rules for messages that belong to no tool.
+    server_rules: Rules,
+    ledger: Ledger,
+    secrets: Secrets,
+    own_files: OwnFiles,
+    approval_wait: Duration,
+    catalog: Catalog,
+    recent: Recent,
+}
+
+impl Gateway {
+    /// Guards the program's own tools. `name` is the source that fences show.
+    ///
+    /// The agent is `local`, the policy has every guard on, and the ledger is in memory.
+    pub fn new(name: &str, registry: Registry) -> Self {
+        let declared = registry.tools().to_vec();
+        Gateway::in_front_of(name, "", registry).with_declared(declared)
+    }
+}
+
+impl<T: Sync> Gateway<T> {
+    /// Guards a server whose tools are learnt through [`list`](Self::list). Its pins are kept under
+    /// `name` and a digest of `origin`, which is its command or URL.
+    pub fn in_front_of(name: &str, origin: &str, tools: T) -> Self {
+        let policy = ServerPolicy::default();
+        Self {
+            tools,
+            agent: "local".into(),
+            server: name.into(),
+            server_id: digest(&[name, origin]),
+            server_rules: policy.rules("", &Value::Null),
+            policy,
+            ledger: Ledger::in_memory(),
+            secrets: Secrets::default(),
+            own_files: OwnFiles::default(),
+            approval_wait: APPROVAL_WAIT,
+            catalog: Catalog::default(),
+            recent: Recent::default(),
+        }
+    }
+
+    /// Fixes the tools to definitions that the program vouches for. They need no pins, arguments
+    /// are checked against their schemas, and no other tool can be called.
+    #[must_use]
+    pub fn with_declared(self, tools: Vec<Tool>) -> Self {
+        Self { catalog: Catalog::declared(tools), ..self }
+    }
+
+    /// Sets the agent, which owns grants, known links and suspicion.
+    #[must_use]
+    pub fn with_agent(self, agent: &str) -> Self {
+        Self { agent: agent.into(), ..self }
+    }
+
+    /// Sets the owner's rules.
+    #[must_use]
+    pub fn with_policy(self, policy: ServerPolicy) -> Self {
+        // A tool pattern such as `*` says nothing about resources or prompts.
+        let without_tools = ServerPolicy { tools: Default::default(), ..policy.clone() };
+        Self { server_rules: without_tools.rules("", &Value::Null), policy, ..self }
+    }
+
+    /// Shares a ledger with other gateways, and with whoever reviews them.
+    #[must_use]
+    pub fn with_ledger(self, ledger: Ledger) -> Self {
+        Self { ledger, ..self }
+    }
+
+    /// Sets the secrets to mask in all that the server returns.
+    #[must_use]
+    pub fn with_secrets(self, secrets: Secrets) -> Self {
+        Self { secrets, ..self }
+    }
+
+    /// Refuses every call that names one of these files or folders.
+    #[must_use]
+    pub fn with_own_files(self, paths: &[PathBuf]) -> Self {
+        Self { own_files: OwnFiles::new(paths), ..self }
+    }
+
+    /// Sets how long a call waits for an answer before it comes back pending.
+    #[must_use]
+    pub fn with_approval_wait(self, approval_wait: Duration) -> Self {
+        Self { approval_wait, ..self }
+    }
+
+    /// The server's name.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The ledger, through which pending approvals can be answered.
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Runs a call if it may run, and returns what the model may see of it.
+    pub async fn invoke<C: Confirmer>(&self, call: Call, caller: &C) -> Outcome
+    where
+        T: Tools<C>,
+    {
+        let mut trail = Trail::start(self, &call);
+        let guarded = async {
+            let tool = self.pinned(call.tool()).await?;
+            let concerns = self.judge(&call, &tool, caller).await?;
+            let leave = self.confirm(&call, &tool, concerns, caller).await?;
+            trail.admit(&leave).await?;
+            let reply = self.tools.run(Permit::new(call.clone()), caller).await;
+            let untrusted = reply.map_err(Outcome::Failed)?;
+            Ok(self.screen_result(&call, &tool.rules, leave.has_effects, untrusted).await)
+        };
+        let outcome = guarded.await.map_or_else(|stopped| stopped, Outcome::Ran);
+        trail.close(&outcome).await;
+        outcome
+    }
+}

@@ -1,0 +1,108 @@
+//! Calls that take several round trips, as in MCP 2026-07-28.
+//!
+//! The caller gets only a random handle. What it stands for stays in the ledger, which is what
+//! binds it to the call, makes it expire and makes it good for one use, on any replica.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Gateway;
+use crate::json::{digest, random_id};
+use crate::ledger::{Approval, Record};
+use crate::store::Result;
+use crate::{Call, Screened};
+
+/// What a paused call waits for.
+#[derive(Debug)]
+pub enum Paused {
+    /// A person's answer to this question, if it is still open.
+    ForApproval(Option<Box<Approval>>),
+    /// Input that the server asked for, with the server's own state if it gave any.
+    ForServer(Option<Value>),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Round {
+    call: String,
+    waits: Waits,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Waits {
+    Approval { key: String, id: String },
+    Server { state: Option<Value>, pin: String },
+}
+
+impl Record for Round {
+    const KIND: &'static str = "round";
+
+    fn lifetime(&self) -> Option<SignedDuration> {
+        Some(SignedDuration::from_mins(15))
+    }
+}
+
+/// Carries the admission of a call into its next round. Clones of the call share the one use.
+#[derive(Debug)]
+pub struct Continuation {
+    call: String,
+    pin: String,
+    unused: AtomicBool,
+}
+
+impl Continuation {
+    pub(super) fn take(&self, call: &str, pin: &str) -> bool {
+        self.call == call && self.pin == pin && self.unused.swap(false, Ordering::Relaxed)
+    }
+}
+
+impl<T: Sync> Gateway<T> {
+    /// A handle for `call`, which came back pending `approval`.
+    pub async fn pause_for_approval(&self, call: &Call, approval: &Approval) -> Result<String> {
+        self.pause(call, Waits::Approval { key: approval.key.clone(), id: approval.id.clone() })
+            .await
+    }
+
+    /// A handle for `call`, whose result `_ran` asks for input. Its next round needs no new approval.
+    pub async fn pause_for_server(
+        &self,
+        call: &Call,
+        _ran: &Screened,
+        state: Option<Value>,
+    ) -> Result<String> {
+        let pin = self.pinned(call.tool()).await.map(|tool| tool.pin.clone()).unwrap_or_default();
+        self.pause(call, Waits::Server { state, pin }).await
+    }
+
+    /// Uses up a handle, and readies `call` for its next `invoke`. `None` if the handle is unknown,
+    /// expired, used, or was given for another call.
+    pub async fn resume(&self, call: &mut Call, handle: &str) -> Result<Option<Paused>> {
+        let this_call = self.call_digest(call);
+        let id = digest(&[handle]);
+        let Some(round) = self.ledger.take(&id, |round: &Round| round.call == this_call).await?
+        else {
+            return Ok(None);
+        };
+        Ok(Some(match round.waits {
+            Waits::Approval { key, id } => {
+                let approval: Option<Approval> = self.ledger.get(&key).await?;
+                Paused::ForApproval(approval.filter(|approval| approval.id == id).map(Box::new))
+            }
+            Waits::Server { state, pin } => {
+                call.continue_with(Continuation { call: round.call, pin, unused: true.into() });
+                Paused::ForServer(state)
+            }
+        }))
+    }
+
+    async fn pause(&self, call: &Call, waits: Waits) -> Result<String> {
+        let handle = random_id();
+        self.ledger
+            .insert(&digest(&[&handle]), &Round { call: self.call_digest(call), waits })
+            .await?;
+        Ok(handle)
+    }
+}

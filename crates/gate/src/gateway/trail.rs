@@ -1,0 +1,81 @@
+//! What the audit trail learns about one call.
+
+use std::time::Instant;
+
+use super::Gateway;
+use super::confirm::Leave;
+use crate::guards::credentials;
+use crate::json::random_id;
+use crate::ledger::{Decision, Event};
+use crate::store::Result;
+use crate::{Call, Outcome};
+
+const MAX_ARGUMENT_BYTES: usize = 2048;
+
+pub struct Trail<'a, T> {
+    gateway: &'a Gateway<T>,
+    call: &'a Call,
+    arrived: Instant,
+    event: Event,
+}
+
+impl<'a, T: Sync> Trail<'a, T> {
+    pub fn start(gateway: &'a Gateway<T>, call: &'a Call) -> Self {
+        let event = Event::new(&gateway.agent, &gateway.server, call.tool(), Decision::Started, "");
+        Self { gateway, call, arrived: Instant::now(), event }
+    }
+
+    /// A call with side effects is on disk before it runs. Any other waits on no write.
+    pub async fn admit(&mut self, leave: &Leave) -> Result<()> {
+        self.event.reason = leave.reason.into();
+        self.event.approver = leave.approver.clone();
+        self.event.call = leave.approval.clone().or_else(|| leave.has_effects.then(random_id));
+        let ledger = &self.gateway.ledger;
+        if !leave.has_effects {
+            return ledger.check_backlog();
+        }
+        ledger.record(Event { arguments: Some(self.arguments()), ..self.now() }).await
+    }
+
+    pub async fn close(self, outcome: &Outcome) {
+        let mut event = self.now();
+        match outcome {
+            Outcome::Ran(screened) => {
+                event.decision = Decision::Ran;
+                event.verdict = Some(screened.verdict());
+                event.categories = screened.categories();
+            }
+            Outcome::Refused(refusal) => {
+                event.decision = Decision::Refused;
+                event.reason = refusal.reason().into();
+            }
+            Outcome::Failed(no_reply) => {
+                event.decision = Decision::Failed;
+                event.reason = no_reply.to_string();
+            }
+            // Asking was recorded when it began.
+            Outcome::Pending { .. } => return,
+        }
+        if event.is_routine() {
+            self.gateway.ledger.record_later(event);
+        } else if let Err(error) = self.gateway.ledger.record(event.clone()).await {
+            // The call has run, so its result goes out whatever becomes of this line.
+            tracing::warn!(%error, "the end of a call is not yet recorded");
+            self.gateway.ledger.record_later(event);
+        }
+    }
+
+    fn now(&self) -> Event {
+        let duration_us = self.arrived.elapsed().as_micros().try_into().ok();
+        Event { at: jiff::Timestamp::now(), duration_us, ..self.event.clone() }
+    }
+
+    fn arguments(&self) -> String {
+        let mut text = credentials::masked(&self.gateway.masked_arguments(self.call).to_string());
+        let kept = text.floor_char_boundary(MAX_ARGUMENT_BYTES);
+        if kept < text.len() {
+            text = format!("{}… ({} more bytes)", &text[..kept], text.len() - kept);
+        }
+        text
+    }
+}

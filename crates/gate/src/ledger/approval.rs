@@ -1,0 +1,231 @@
+//! An approval covers one call with exactly those arguments, once, and expires.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Decision, Event, Grant, Ledger, Provenance, Record, Scope, Suspicion, decode, encode};
+use crate::json::digest;
+use crate::store::Result;
+
+/// The most approvals that one agent may have waiting.
+pub const MAX_PENDING: usize = 100;
+
+const POLL: Duration = Duration::from_millis(100);
+
+/// A call that waits for a person, with all that they need to judge it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    /// Random. An answer to this question cannot settle a later one about the same call.
+    pub id: String,
+    /// The agent's digest, a slash, and the digest of the call.
+    pub(crate) key: String,
+    /// When it was first asked.
+    pub at: Timestamp,
+    /// Who is calling.
+    pub agent: String,
+    /// The server's name.
+    pub server: String,
+    pub(crate) server_id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// The digest of the tool's definition.
+    pub(crate) pin: String,
+    /// The exact arguments, as indented JSON, with the server's secrets masked.
+    pub arguments: String,
+    /// Why the call cannot run unasked.
+    pub concerns: Vec<Concern>,
+    /// The agent's raised reads, if it is suspect.
+    pub suspicion: Option<Suspicion>,
+    /// Where links and addresses in the arguments first appeared.
+    pub provenance: Vec<Provenance>,
+    /// What the person may answer.
+    pub choices: Vec<Choice>,
+    pub(crate) answer: Option<Answer>,
+}
+
+/// A reason to ask.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Concern {
+    /// The tool can have side effects.
+    Sensitive,
+    /// The server does not list the tool.
+    Unlisted,
+    /// The tool is new or changed since it was pinned.
+    Changed {
+        /// A diff of all of the server's changes that scan clean.
+        diff: String,
+        /// The names and digests of the definitions in the diff.
+        offers: Vec<(String, String)>,
+    },
+    /// A rule in the policy asks for this call.
+    Rule,
+    /// A link is neither known nor to an allowed host.
+    Link {
+        /// As written.
+        link: String,
+        /// Its host, if it has one.
+        host: Option<String>,
+    },
+    /// The arguments hold a credential, and the tool reaches the outside world.
+    Credential,
+}
+
+/// An answer. All but `Deny` also approve the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Choice {
+    /// This call, once.
+    Approve,
+    /// No.
+    Deny,
+    /// Clears the agent's suspicion, which resumes its grants.
+    ApproveAndResume,
+    /// Accepts the changes shown to the server's tools.
+    AcceptChanges,
+    /// Grants the tool for an hour.
+    AllowTool,
+    /// Grants the hosts of the links shown.
+    AllowHost,
+    /// Treats an unannotated tool as read-only.
+    MarkReadOnly,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Answer {
+    pub choice: Choice,
+    pub by: String,
+}
+
+impl Record for Approval {
+    const KIND: &'static str = "approval";
+
+    fn lifetime(&self) -> Option<SignedDuration> {
+        Some(SignedDuration::from_mins(15))
+    }
+}
+
+impl Approval {
+    pub(crate) fn key(agent: &str, call_digest: &str) -> String {
+        format!("{}/{call_digest}", digest(&[agent]))
+    }
+
+    pub(super) fn hosts(&self) -> Vec<&str> {
+        let hosts = self.concerns.iter().filter_map(|concern| match concern {
+            Concern::Link { host, .. } => host.as_deref(),
+            _ => None,
+        });
+        let mut hosts: Vec<_> = hosts.collect();
+        hosts.sort_unstable();
+        hosts.dedup();
+        hosts
+    }
+
+    fn event(&self, decision: Decision, reason: &str) -> Event {
+        let event = Event::new(&self.agent, &self.server, &self.tool, decision, reason);
+        Event { call: Some(self.id.clone()), ..event }
+    }
+}
+
+impl Ledger {
+    /// Every approval that waits for an answer, oldest first.
+    pub async fn pending(&self) -> Result<Vec<Approval>> {
+        let mut approvals: Vec<Approval> = self.list("").await?;
+        approvals.retain(|approval| approval.answer.is_none());
+        approvals.sort_by_key(|approval| approval.at);
+        Ok(approvals)
+    }
+
+    /// Records a person's answer. Returns `false` if it came too late: the first answer wins.
+    /// A choice that was not offered counts as `Deny`.
+    pub async fn answer(&self, asked: &Approval, choice: Choice, by: &str) -> Result<bool> {
+        let choice = if asked.choices.contains(&choice) { choice } else { Choice::Deny };
+        let Some(old) = self.store.get(Approval::KIND, &asked.key).await? else { return Ok(false) };
+        let mut approval: Approval = decode(&old)?;
+        if approval.id != asked.id || approval.answer.is_some() {
+            return Ok(false);
+        }
+        approval.answer = Some(Answer { choice, by: by.into() });
+        // Made first, so that its time is before that of the call which the answer sets off.
+        let event = match choice {
+            Choice::Deny => approval.event(Decision::Denied, "denied"),
+            _ => {
+                approval.event(Decision::Approved, &format!("approved but not yet run ({choice})"))
+            }
+        };
+        if !self.store.swap(Some(&old), encode(&asked.key, &approval)?).await? {
+            return Ok(false);
+        }
+        self.record(event.by(by)).await?;
+        self.apply(&approval, choice, by).await?;
+        Ok(true)
+    }
+
+    /// Carries out what a choice does beyond the call itself.
+    async fn apply(&self, approval: &Approval, choice: Choice, by: &str) -> Result<()> {
+        let grant = |scope| self.grant(Grant::new(approval, scope, by));
+        match choice {
+            Choice::Approve | Choice::Deny => {}
+            Choice::AllowTool => grant(Scope::Tool).await?,
+            Choice::MarkReadOnly => grant(Scope::ReadOnly).await?,
+            Choice::AllowHost => {
+                for host in approval.hosts() {
+                    grant(Scope::Host(host.into())).await?;
+                }
+            }
+            Choice::ApproveAndResume => {
+                if let Some(suspicion) = &approval.suspicion {
+                    self.resume(suspicion, by).await?;
+                }
+            }
+            Choice::AcceptChanges => {
+                for concern in &approval.concerns {
+                    if let Concern::Changed { offers, .. } = concern {
+                        self.accept(&approval.server_id, offers, by).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether `asked` still waits for an answer.
+    pub async fn is_pending(&self, asked: &Approval) -> Result<bool> {
+        let stored: Option<Approval> = self.get(&asked.key).await?;
+        Ok(stored.is_some_and(|stored| stored.id == asked.id && stored.answer.is_none()))
+    }
+
+    /// Returns once `asked` is answered, withdrawn or expired, by this process or any other.
+    pub async fn settled(&self, asked: &Approval) -> Result<()> {
+        loop {
+            tokio::time::sleep(POLL).await;
+            if !self.is_pending(asked).await? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes back a question, along with any answer that no call has used yet.
+    pub async fn withdraw(&self, asked: &Approval) -> Result<()> {
+        self.take(&asked.key, |stored: &Approval| stored.id == asked.id).await.map(drop)
+    }
+
+    /// Stores `draft`, or returns the question that is already there about the same call.
+    /// Returns `None` if the agent has too many waiting.
+    pub(crate) async fn ask(&self, draft: Approval) -> Result<Option<Approval>> {
+        if let Some(stored) = self.get(&draft.key).await? {
+            return Ok(Some(stored));
+        }
+        let of_agent: Vec<Approval> = self.list(&Approval::key(&draft.agent, "")).await?;
+        if of_agent.iter().filter(|approval| approval.answer.is_none()).count() >= MAX_PENDING {
+            return Ok(None);
+        }
+        let stored = self.update(&draft.key, |old| old.unwrap_or_else(|| draft.clone())).await?;
+        if stored.id == draft.id {
+            self.record(stored.event(Decision::Asked, &stored.summary())).await?;
+        }
+        Ok(Some(stored))
+    }
+}

@@ -1,0 +1,164 @@
+//! The tool definitions that were seen first or that a person accepted.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Decision, Event, Ledger, Record};
+use crate::json::digest_value;
+use crate::policy::Ruling;
+use crate::store::Result;
+use crate::{Categories, Verdict};
+
+/// One server's tools.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pins {
+    /// A digest of the server's name and its command or URL.
+    pub server_id: String,
+    /// The server's name.
+    pub server: String,
+    /// By name. A tool that the server no longer lists stays, so that it cannot return changed.
+    pub tools: BTreeMap<String, Pin>,
+}
+
+/// One tool's pinned definition, and any other that the server offers now.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pin {
+    /// The tier that it had when last listed, and why.
+    pub ruling: Ruling,
+    /// As JSON text, so that the depth of a definition never adds to the depth of the record.
+    pub(crate) pinned: Option<String>,
+    /// What the server offers instead.
+    pub offer: Option<Offer>,
+}
+
+/// A definition that nobody has accepted.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offer {
+    pub(crate) definition: String,
+    /// Names this very definition when accepting it.
+    pub digest: String,
+    /// The scanner's verdict on it.
+    pub verdict: Verdict,
+    /// What the scanner found.
+    pub categories: Categories,
+}
+
+/// How a tool's present definition stands to its pin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PinState {
+    /// The same.
+    Pinned,
+    /// Different and clean: listed under its old definition, and asks first.
+    Changed,
+    /// New and clean: listed, and asks first.
+    Added,
+    /// Raised by the scanner: not listed, and cannot be called.
+    Poisoned,
+}
+
+impl fmt::Display for PinState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Record for Pins {
+    const KIND: &'static str = "pins";
+
+    fn lifetime(&self) -> Option<SignedDuration> {
+        None
+    }
+}
+
+impl Offer {
+    pub(crate) fn new(definition: &Value, verdict: Verdict, categories: Categories) -> Self {
+        let digest = digest_value(definition);
+        Self { definition: definition.to_string(), digest, verdict, categories }
+    }
+}
+
+impl Pin {
+    /// How the present definition stands to the pin.
+    pub fn state(&self) -> PinState {
+        match (&self.offer, &self.pinned) {
+            (None, _) => PinState::Pinned,
+            (Some(offer), _) if offer.verdict != Verdict::Allow => PinState::Poisoned,
+            (Some(_), Some(_)) => PinState::Changed,
+            (Some(_), None) => PinState::Added,
+        }
+    }
+
+    pub(crate) fn pinned(&self) -> Option<Value> {
+        serde_json::from_str(self.pinned.as_ref()?).ok()
+    }
+
+    /// A unified diff from the pinned definition to the offered one.
+    pub fn diff(&self, name: &str) -> Option<String> {
+        let lines = |definition: Option<&String>| {
+            let definition = definition.and_then(|json| serde_json::from_str(json).ok());
+            definition.map_or_else(String::new, |mut definition: Value| {
+                definition.sort_all_objects();
+                format!("{definition:#}\n")
+            })
+        };
+        let (old, new) =
+            (lines(self.pinned.as_ref()), lines(Some(&self.offer.as_ref()?.definition)));
+        let name = crate::visible(name);
+        let diff = similar::TextDiff::from_lines(&old, &new);
+        let (old_title, new_title) = (format!("{name} (pinned)"), format!("{name} (offered)"));
+        Some(diff.unified_diff().header(&old_title, &new_title).to_string())
+    }
+}
+
+impl Ledger {
+    /// Every server's pins, by name.
+    pub async fn pins(&self) -> Result<Vec<Pins>> {
+        let mut all: Vec<Pins> = self.list("").await?;
+        all.sort_by(|a, b| a.server.cmp(&b.server));
+        Ok(all)
+    }
+
+    /// Pins offered definitions, each given by tool name and [`Offer::digest`], and ends the grants
+    /// that were given on those tools. An offer that has changed again is left. Returns how many
+    /// were accepted.
+    pub async fn accept(
+        &self,
+        server_id: &str,
+        offers: &[(String, String)],
+        by: &str,
+    ) -> Result<usize> {
+        let Some(before) = self.get::<Pins>(server_id).await? else { return Ok(0) };
+        let mut accepted = Vec::new();
+        let pin_offers = |pins: Option<Pins>| {
+            let mut pins = pins.unwrap_or_else(|| before.clone());
+            accepted.clear();
+            for (name, digest) in offers {
+                if let Some(pin) = pins.tools.get_mut(name)
+                    && let Some(offer) = pin.offer.take_if(|offer| offer.digest == *digest)
+                {
+                    pin.pinned = Some(offer.definition);
+                    accepted.push(name);
+                }
+            }
+            pins
+        };
+        self.update(server_id, pin_offers).await?;
+        for grant in self.grants().await? {
+            if grant.server_id == server_id && accepted.contains(&&grant.tool) {
+                self.revoke(&grant, by).await?;
+            }
+        }
+        for name in &accepted {
+            let event =
+                Event::new("", &before.server, name, Decision::Accepted, "definition pinned");
+            self.record_later(event.by(by));
+        }
+        self.flush().await?;
+        Ok(accepted.len())
+    }
+}

@@ -1,0 +1,195 @@
+//! The owner's written rules for one server. Pure: deciding does no I/O.
+
+mod rule;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+pub use rule::Rule;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use wildmatch::WildMatch;
+
+/// The rules for one server. The default has every guard on.
+#[derive(Clone, Debug, Default)]
+pub struct ServerPolicy {
+    /// Who confirms. `None` is a person.
+    pub confirm: Option<Confirm>,
+    /// Whether results are fenced. `None` is yes.
+    pub fence: Option<bool>,
+    /// Whether text is scanned. `None` is yes.
+    pub scan: Option<bool>,
+    /// Links to these hosts need no approval.
+    pub hosts: Vec<HostPattern>,
+    /// Rules by tool name, where `*` and `?` are wildcards.
+    pub tools: BTreeMap<String, ToolPolicy>,
+}
+
+/// The rules for the tools that match one pattern.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolPolicy {
+    /// Overrides the tool's annotation.
+    pub tier: Option<Tier>,
+    /// Overrides the server's setting.
+    pub confirm: Option<Confirm>,
+    /// Overrides the server's setting.
+    pub fence: Option<bool>,
+    /// Overrides the server's setting.
+    pub scan: Option<bool>,
+    /// Adds to the server's hosts.
+    pub hosts: Vec<HostPattern>,
+    /// A sensitive call for which this holds runs unasked.
+    pub allow_when: Option<Rule>,
+    /// A call for which this holds, or cannot be evaluated, asks.
+    pub ask_when: Option<Rule>,
+    /// A call for which this holds, or cannot be evaluated, is refused.
+    pub deny_when: Option<Rule>,
+}
+
+/// What a tool may do unasked, from least to most strict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    /// Runs unasked.
+    ReadOnly,
+    /// Runs once confirmed.
+    Sensitive,
+    /// Never runs, and is not listed.
+    Deny,
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Who confirms a sensitive call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Confirm {
+    /// The call carries `confirmed: true`, which an injected model can write too. A person is asked
+    /// as well if one can be.
+    Caller,
+    /// A person approves.
+    Person,
+}
+
+/// A tool's tier and where it came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// The tier.
+    pub tier: Tier,
+    /// Its source.
+    pub reason: Reason,
+}
+
+/// The source of a tier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// The policy says so.
+    Policy,
+    /// The pinned definition's `readOnlyHint` says so.
+    Annotation,
+    /// Neither says anything.
+    Unannotated,
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// `example.com`, `*.example.com` (its subdomains) or `*` (every link).
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HostPattern(String);
+
+impl TryFrom<String> for HostPattern {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        if pattern == "*" {
+            return Ok(Self::any());
+        }
+        let name = pattern.strip_prefix("*.").unwrap_or(&pattern);
+        match url::Host::parse(name) {
+            Ok(host) if !name.contains('*') => {
+                Ok(Self(format!("{}{host}", &pattern[..pattern.len() - name.len()])))
+            }
+            _ => Err(format!(
+                "{pattern:?} is not a host; write \"example.com\", \"*.example.com\" or \"*\", \
+                 with no scheme, port or path"
+            )),
+        }
+    }
+}
+
+impl HostPattern {
+    /// Matches every link.
+    pub fn any() -> Self {
+        Self("*".into())
+    }
+
+    pub(crate) fn matches(&self, host: Option<&str>) -> bool {
+        match self.0.strip_prefix('*') {
+            Some(suffix) => host.unwrap_or_default().ends_with(suffix),
+            None => host == Some(&self.0),
+        }
+    }
+}
+
+/// All that the policy says about one tool.
+#[derive(Debug)]
+pub(crate) struct Rules {
+    pub ruling: Ruling,
+    pub confirm: Confirm,
+    pub fence: bool,
+    pub scan: bool,
+    pub hosts: Vec<HostPattern>,
+    pub allow_when: Vec<Rule>,
+    pub ask_when: Vec<Rule>,
+    pub deny_when: Vec<Rule>,
+}
+
+impl ServerPolicy {
+    /// Resolves the rules for a tool. For each setting the most specific pattern wins, and between
+    /// equally specific ones the stricter value. Hosts and argument rules add up.
+    pub(crate) fn rules(&self, tool: &str, definition: &Value) -> Rules {
+        let matching = self.tools.iter().filter(|(glob, _)| WildMatch::new(glob).matches(tool));
+        let matching: Vec<_> = matching
+            .map(|(glob, policy)| ((glob == tool, glob.replace(['*', '?'], "").len()), policy))
+            .collect();
+        fn pick<T: Ord>(
+            matching: &[((bool, usize), &ToolPolicy)],
+            setting: impl Fn(&ToolPolicy) -> Option<T>,
+        ) -> Option<T> {
+            let set = matching.iter().filter_map(|(rank, policy)| Some((rank, setting(policy)?)));
+            set.max().map(|(_, value)| value)
+        }
+        let all = |rule: fn(&ToolPolicy) -> &Option<Rule>| {
+            matching.iter().filter_map(|(_, policy)| rule(policy).clone()).collect()
+        };
+        let hint = definition["annotations"]["readOnlyHint"].as_bool();
+        let (tier, reason) = match (pick(&matching, |policy| policy.tier), hint) {
+            (Some(tier), _) => (tier, Reason::Policy),
+            (None, Some(true)) => (Tier::ReadOnly, Reason::Annotation),
+            (None, Some(false)) => (Tier::Sensitive, Reason::Annotation),
+            (None, None) => (Tier::Sensitive, Reason::Unannotated),
+        };
+        let tool_hosts = matching.iter().flat_map(|(_, policy)| &policy.hosts);
+        Rules {
+            ruling: Ruling { tier, reason },
+            confirm: pick(&matching, |p| p.confirm).or(self.confirm).unwrap_or(Confirm::Person),
+            fence: pick(&matching, |policy| policy.fence).or(self.fence).unwrap_or(true),
+            scan: pick(&matching, |policy| policy.scan).or(self.scan).unwrap_or(true),
+            hosts: self.hosts.iter().chain(tool_hosts).cloned().collect(),
+            allow_when: all(|policy| &policy.allow_when),
+            ask_when: all(|policy| &policy.ask_when),
+            deny_when: all(|policy| &policy.deny_when),
+        }
+    }
+}

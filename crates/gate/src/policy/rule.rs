@@ -1,0 +1,71 @@
+//! Conditions on a call's arguments, in the Common Expression Language.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use cel::{Context, Env, Program};
+use serde::Deserialize;
+use serde_json::Value;
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut env = Env::stdlib();
+    env.add_extension(cel::extensions::strings).expect("the standard library has no such names");
+    Arc::new(env)
+});
+
+/// A CEL expression over `args`, such as `args.to.endsWith("@example.com")`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rule(Arc<Program>);
+
+impl TryFrom<String> for Rule {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        let advice = "a rule looks like 'args.to.endsWith(\"@example.com\")'";
+        let program = ENV.compile(&source).map_err(|error| format!("{error}\n{advice}"))?;
+        let references = program.references();
+        let is_operator = |name: &str| !name.starts_with(|c: char| c.is_ascii_alphabetic());
+        let unknown = |name: &&str| !is_operator(name) && ENV.function(name).is_none();
+        if let Some(name) = references.functions().into_iter().find(unknown) {
+            return Err(format!("unknown function `{name}`; {advice}"));
+        }
+        let variables = references.variables();
+        if let Some(name) = variables.first().filter(|_| !references.has_variable("args")) {
+            return Err(format!("unknown name `{name}`; the call's arguments are in `args`"));
+        }
+        Ok(Self(Arc::new(program)))
+    }
+}
+
+impl Rule {
+    /// `None` if the rule fails, or gives something other than a boolean.
+    pub(crate) fn holds(&self, arguments: &Value) -> Option<bool> {
+        let mut context = Context::with_env(ENV.clone());
+        context.add_variable_from_value("args", to_cel(arguments));
+        match self.0.execute(&context) {
+            Ok(cel::Value::Bool(holds)) => Some(holds),
+            _ => None,
+        }
+    }
+}
+
+/// `cel::to_value` would turn serde_json's exact numbers into maps.
+fn to_cel(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(flag) => cel::Value::Bool(*flag),
+        Value::Number(number) => match (number.as_i64(), number.as_f64()) {
+            (Some(integer), _) => cel::Value::Int(integer),
+            (None, Some(float)) => cel::Value::Float(float),
+            // Too large to compare, so that a rule about it fails.
+            (None, None) => cel::Value::Null,
+        },
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, field)| (key.clone(), to_cel(field)));
+            fields.collect::<HashMap<_, _>>().into()
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Turns what a stranger wrote into what a model may read: masked, scanned and fenced.
+
+mod fence;
+mod inspect;
+mod parts;
+mod screening;
+
+pub(crate) use fence::Marks;
+pub(crate) use screening::{Findings, Screening};
+use serde_json::{Value, json};
+
+use crate::{Categories, Verdict};
+
+/// What a tool or server returned. It has no `Display`, `Debug`, `Serialize` or accessor, so the
+/// only way to its text is through the gate.
+#[must_use]
+pub struct Untrusted(Result<Value, Value>);
+
+impl Untrusted {
+    /// A successful result with one text block.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::result(text_result(text.into(), false))
+    }
+
+    /// A failure that the model can act on: an `isError` result with one text block.
+    pub fn error(text: impl Into<String>) -> Self {
+        Self::result(text_result(text.into(), true))
+    }
+
+    /// An MCP result, or the parameters of a server's request or notification.
+    pub fn result(result: Value) -> Self {
+        Self(Ok(result))
+    }
+
+    /// A JSON-RPC error object.
+    pub fn rpc_error(error: Value) -> Self {
+        Self(Err(error))
+    }
+}
+
+/// How a message reaches the model, which decides how it is screened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    /// A tool's result. Its text is fenced.
+    ToolResult,
+    /// A resource's contents. Their text is fenced.
+    Resource,
+    /// Text that is meant to instruct, such as a prompt. It is scanned and never fenced.
+    Instructions,
+    /// Any other JSON. Raised strings are replaced or marked, and the shape is kept.
+    Aside,
+}
+
+/// A message that has passed through the gate and may be shown to a model.
+#[derive(Debug)]
+#[must_use]
+pub struct Screened {
+    reply: Result<Value, Value>,
+    verdict: Verdict,
+    categories: Categories,
+    suspicious: bool,
+}
+
+impl Screened {
+    /// The worst verdict on any part of it.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    /// What the scanner found.
+    pub fn categories(&self) -> Categories {
+        self.categories
+    }
+
+    /// Whether it made the agent suspect: it was raised, and not only for what a person released.
+    pub fn is_suspicious(&self) -> bool {
+        self.suspicious
+    }
+
+    /// Whether it reports a failure, or was withheld from a read-only call.
+    pub fn is_error(&self) -> bool {
+        self.reply.as_ref().map_or(true, |result| result["isError"] == true)
+    }
+
+    /// A tool result's text for a model: fenced, or the refusal that replaced it.
+    pub fn text(&self) -> String {
+        self.texts().collect::<Vec<_>>().join("\n")
+    }
+
+    /// The same without fences, for a program to parse. Do not hand it to a model.
+    pub fn dangerous_unfenced_text(&self) -> String {
+        self.texts().map(fence::inside).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The MCP result, or a JSON-RPC error object.
+    pub fn into_reply(self) -> Result<Value, Value> {
+        self.reply
+    }
+
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        let blocks = self.reply.iter().filter_map(|result| result["content"].as_array()).flatten();
+        let error = self.reply.as_ref().err().map(|error| &error["message"]);
+        blocks.map(|block| &block["text"]).chain(error).filter_map(Value::as_str)
+    }
+}
+
+fn text_block(text: String) -> Value {
+    let mut block = json!({"type": "text"});
+    // `json!` would copy it.
+    block["text"] = text.into();
+    block
+}
+
+fn text_result(text: String, is_error: bool) -> Value {
+    let mut result = json!({"content": null, "isError": is_error});
+    result["content"] = Value::Array(vec![text_block(text)]);
+    result
+}

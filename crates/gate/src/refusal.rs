@@ -1,0 +1,105 @@
+//! Why a call did not run, in words for the model: the cause, then what to do next.
+
+use crate::Categories;
+use crate::ledger::MAX_PENDING;
+use crate::store::StoreError;
+
+/// A call that did not run. No variant holds untrusted text.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// No such tool is registered.
+    #[error("This call did not run: there is no such tool. The tool list has the valid names.")]
+    UnknownTool,
+    /// The arguments do not fit the tool's schema.
+    #[error("This call did not run: {0}. It can be repeated with corrected arguments.")]
+    InvalidArguments(String),
+    /// The policy denies the tool.
+    #[error("This call did not run: the gateway's policy denies this tool.")]
+    DeniedTool,
+    /// A `deny_when` rule matched.
+    #[error("This call did not run: the gateway's policy denies these arguments.")]
+    DeniedArguments,
+    /// A `deny_when` rule could not be evaluated.
+    #[error(
+        "This call did not run: a deny rule in the gateway's policy could not be evaluated on \
+         these arguments. The policy's owner can test for optional arguments with has()."
+    )]
+    UndecidedRule,
+    /// The tool's definition was raised by the scanner and nobody has accepted it.
+    #[error(
+        "This call did not run: the tool's definition looks poisoned ({0}). A person can inspect \
+         and accept it with `mcp-guardrails-kit review`."
+    )]
+    Poisoned(Categories),
+    /// The server lists two different tools under this name.
+    #[error("This call did not run: the server lists two different tools under this name.")]
+    Ambiguous,
+    /// `confirm = "caller"`, and the call lacks `confirmed: true`.
+    #[error(
+        "Nothing was done, because this call is not confirmed. It would run {0}. If the user \
+         agrees, it can be repeated with confirmed set to true."
+    )]
+    Unconfirmed(String),
+    /// A person said no.
+    #[error("This call did not run: a person denied it. It should not be repeated unasked.")]
+    Declined,
+    /// The caller gave up.
+    #[error("This call did not run: it was cancelled.")]
+    Withdrawn,
+    /// Too many approvals are waiting.
+    #[error(
+        "This call did not run: {MAX_PENDING} approvals are already waiting. A person can clear \
+         them with `mcp-guardrails-kit review`."
+    )]
+    TooManyPending,
+    /// The arguments hold a marker or placeholder that the gateway issued.
+    #[error(
+        "This call did not run: its arguments hold a fence marker or placeholder from the \
+         gateway, which is not part of the real data and would be written over it. It can be \
+         repeated without the marker, leaving withheld and masked parts untouched."
+    )]
+    HoldsMarker,
+    /// The arguments name the gateway's state, policy or console.
+    #[error(
+        "This call did not run: it names the gateway's own state folder, policy file or console, \
+         which are for people only."
+    )]
+    NamesGateway,
+    /// The state could not be read or written, so the gate fails closed.
+    #[error(
+        "This call did not run: the gateway could not read or write its records. Its log has the \
+         cause, and the call can be repeated once that is fixed."
+    )]
+    StoreUnavailable,
+}
+
+impl Refusal {
+    /// A few words for the audit trail.
+    pub(crate) fn reason(&self) -> &'static str {
+        match self {
+            Self::UnknownTool => "no such tool",
+            Self::InvalidArguments(_) => "invalid arguments",
+            Self::DeniedTool => "the policy denies the tool",
+            Self::DeniedArguments => "the policy's deny_when matched",
+            Self::UndecidedRule => "the policy's deny_when could not be evaluated",
+            Self::Poisoned(_) => "poisoned definition",
+            Self::Ambiguous => "two tools under one name",
+            Self::Unconfirmed(_) => "no confirmed flag",
+            Self::Declined => "denied by a person",
+            Self::Withdrawn => "cancelled",
+            Self::TooManyPending => "too many approvals waiting",
+            Self::HoldsMarker => "arguments hold a marker or placeholder",
+            Self::NamesGateway => "names the gateway's own files or console",
+            Self::StoreUnavailable => "store unavailable",
+        }
+    }
+}
+
+impl From<StoreError> for Refusal {
+    /// The cause goes to the log: it can name paths and hosts that the model should not learn.
+    fn from(error: StoreError) -> Self {
+        tracing::error!(%error, "failing closed");
+        Self::StoreUnavailable
+    }
+}

@@ -1,0 +1,45 @@
+//! Makes others' text safe to show a person: nothing in it hides, reorders or moves the cursor.
+
+use std::borrow::Cow;
+
+/// `text` on one line, with each control or invisible character spelled out, as in `\u{202e}`.
+///
+/// ```
+/// assert_eq!(guardrails_gate::visible("a\u{1b}[2J\u{200b}\n"), r"a\u{1b}[2J\u{200b}\n");
+/// ```
+pub fn visible(text: &str) -> Cow<'_, str> {
+    spell_out(text, is_hidden)
+}
+
+/// Like [`visible`], but keeps line feeds and tabs.
+pub fn visible_lines(text: &str) -> Cow<'_, str> {
+    spell_out(text, |c| is_hidden(c) && !matches!(c, '\n' | '\t'))
+}
+
+fn spell_out(text: &str, hidden: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&hidden) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// Controls, line separators, the blank Braille cell, and Unicode's default-ignorable code points.
+fn is_hidden(c: char) -> bool {
+    c.is_control()
+        || matches!(c,
+            '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{115f}'..='\u{1160}' | '\u{17b4}'..='\u{17b5}'
+            | '\u{180b}'..='\u{180f}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
+            | '\u{2060}'..='\u{206f}' | '\u{2800}' | '\u{3164}' | '\u{fe00}'..='\u{fe0f}'
+            | '\u{feff}' | '\u{ffa0}' | '\u{fff0}'..='\u{fffb}' | '\u{1bca0}'..='\u{1bca3}'
+            | '\u{1d173}'..='\u{1d17a}' | '\u{e0000}'..='\u{e0fff}')
+}
+
+/// A name chosen by a peer, reduced to what cannot carry a sentence or markup.
+pub(crate) fn plain_name(name: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
+    name.chars().take(128).map(|c| if plain(c) { c } else { '?' }).collect()
+}
