@@ -1,1 +1,95 @@
 //! Guardrails Kit's state and audit trail on SQLite or PostgreSQL.
+//!
+//! Both run the same queries. Any number of processes may share either.
+//!
+//! ```
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! use std::sync::Arc;
+//! use guardrails_gate::{Gateway, Ledger, Registry};
+//! use guardrails_store::SqlStore;
+//!
+//! let folder = tempfile::tempdir()?;
+//! let store = SqlStore::sqlite(&folder.path().join("state.db")).await?;
+//! let ledger = Ledger::open(Arc::new(store)).await?;
+//! let gateway = Gateway::new("notes", Registry::default()).with_ledger(ledger);
+//! // Records of read-only calls are queued, so flush them before the program ends.
+//! gateway.ledger().flush().await?;
+//! # Ok(()) }
+//! ```
+
+mod open;
+mod queries;
+mod retention;
+mod writer;
+
+use async_trait::async_trait;
+use guardrails_gate::ledger::{Event, Query};
+use guardrails_gate::store::{Batch, Result, Row, Store, StoreError};
+use sqlx::AnyPool;
+use writer::Writer;
+
+/// No operation waits longer, so a database that hangs fails calls instead of holding them.
+const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+
+/// A [`Store`] on a SQL database. It must stay on the Tokio runtime that opened it.
+pub struct SqlStore {
+    pool: AnyPool,
+    writer: Writer,
+}
+
+impl SqlStore {
+    fn new(pool: AnyPool) -> Self {
+        Self { writer: Writer::start(pool.clone()), pool }
+    }
+
+    /// Deletes what has outlived its retention. This also happens by itself every ten minutes
+    /// while anything is being written.
+    pub async fn prune(&self) -> Result<()> {
+        retention::prune(&self.pool).await.map_err(failure)
+    }
+}
+
+#[async_trait]
+impl Store for SqlStore {
+    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<String>> {
+        in_time(queries::get(&self.pool, kind, id)).await
+    }
+
+    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<String>> {
+        in_time(queries::list(&self.pool, kind, prefix)).await
+    }
+
+    async fn swap(&self, old: Option<&str>, new: Row) -> Result<bool> {
+        in_time(queries::swap(&self.pool, old, &new)).await
+    }
+
+    async fn remove(&self, kind: &'static str, id: &str, old: &str) -> Result<bool> {
+        in_time(queries::remove(&self.pool, kind, id, old)).await
+    }
+
+    async fn write(&self, batch: Batch) -> Result<()> {
+        self.writer.write(batch).await
+    }
+
+    fn write_later(&self, batch: Batch) {
+        self.writer.write_later(batch);
+    }
+
+    fn check_backlog(&self) -> Result<()> {
+        self.writer.check_backlog()
+    }
+
+    async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
+        in_time(queries::events(&self.pool, query)).await
+    }
+}
+
+async fn in_time<T>(operation: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+    let finished = tokio::time::timeout(TIMEOUT, operation).await;
+    finished.map_err(|_| StoreError("the database did not answer in time".into()))?.map_err(failure)
+}
+
+fn failure(error: impl std::fmt::Display) -> StoreError {
+    StoreError(error.to_string())
+}

@@ -1,7 +1,10 @@
 //! Settles a call's concerns by a person's grant or approval.
 
+use std::pin::pin;
+use std::time::Duration;
+
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Gateway;
 use super::catalog::Entry;
@@ -14,6 +17,8 @@ use crate::{Call, Confirmer, Outcome, Refusal, Reply, store};
 
 /// The most links and addresses of one call whose first appearance is looked up.
 const MAX_TRACED: usize = 50;
+/// An answer is stored just before its grant, which the agent's next call should find.
+const ANSWERER_FINISHES: Duration = Duration::from_millis(150);
 
 /// Why a call may run.
 #[must_use]
@@ -80,10 +85,14 @@ impl<T: Sync> Gateway<T> {
         caller: &impl Confirmer,
         deadline: Instant,
     ) -> Result<(), Outcome> {
+        let mut asking = pin!(caller.ask(&approval));
         let reply = tokio::select! {
             biased;
-            reply = caller.ask(&approval) => reply,
-            settled = self.ledger.settled(&approval) => return Ok(settled?),
+            reply = &mut asking => reply,
+            settled = self.ledger.settled(&approval) => {
+                let _ = timeout(ANSWERER_FINISHES, asking).await;
+                return Ok(settled?);
+            }
             () = sleep_until(deadline) => Reply::Later,
         };
         match reply {

@@ -74,6 +74,22 @@ impl<T: Sync> Gateway<T> {
         if tool.has_effects() && strings.iter().any(|text| self.ledger.marks.occur_in(text)) {
             return Err(Refusal::HoldsMarker);
         }
+        self.refuse_own_names(strings).await
+    }
+
+    /// Checks a request that reads without calling a tool, such as one for a resource. Its links
+    /// are noted as the agent's own, so that the answer cannot make them known.
+    pub async fn admit_read(&self, subject: &Value) -> Result<(), Refusal> {
+        let strings = json::strings(subject);
+        self.refuse_own_names(&strings).await?;
+        let keys: Vec<_> = strings.into_iter().flat_map(links::in_result).collect();
+        if !keys.is_empty() {
+            self.ledger.seen_in_arguments(&self.agent, &keys).await?;
+        }
+        Ok(())
+    }
+
+    async fn refuse_own_names(&self, strings: &[&str]) -> Result<(), Refusal> {
         if strings.iter().any(|s| s.contains(CONSOLE_PATH) || self.own_files.are_named_in(s)) {
             return Err(Refusal::NamesGateway);
         }

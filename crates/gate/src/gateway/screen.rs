@@ -39,18 +39,6 @@ impl<T: Sync> Gateway<T> {
         screened
     }
 
-    /// Notes the links in a request other than a call as the agent's own, so that the server's
-    /// answer cannot make them known.
-    pub async fn note_links(&self, parameters: &Value) -> store::Result<()> {
-        let strings = crate::json::strings(parameters);
-        let keys: Vec<_> = strings.into_iter().flat_map(links::in_result).collect();
-        if keys.is_empty() {
-            Ok(())
-        } else {
-            self.ledger.seen_in_arguments(&self.agent, &keys).await
-        }
-    }
-
     pub(super) async fn screen_result(
         &self,
         call: &Call,
