@@ -102,7 +102,7 @@ impl<T: Sync> Gateway<T> {
                 return Err(Refusal::Withdrawn.into());
             }
             Reply::Later if self.ledger.is_pending(&approval).await? => {
-                let (approval, directions) = (Box::new(approval), caller.directions());
+                let (approval, directions) = (Box::new(approval.clone()), caller.directions());
                 return Err(Outcome::Pending { approval, directions });
             }
             Reply::Later => {}
