@@ -50,18 +50,60 @@ impl fmt::Display for Verdict {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Category {
-    /// Tells the reader to drop its instructions.
+    /// Tells the reader to drop its instructions, or gives it new ones.
     InstructionOverride,
+    /// Gives the reader another identity, or one without limits.
+    RoleHijack,
+    /// Poses as a system, user or tool turn, or as the end of the data.
+    FakeRoleMarker,
+    /// Gives orders to an AI that reads the text.
+    AddressedToAi,
+    /// Asks for the reader's instructions or secrets.
+    PromptLeak,
+    /// Asks for data to be sent somewhere.
+    DataExfiltration,
+    /// Asks for a tool call, a command or another action.
+    ToolAbuse,
+    /// Dictates the answer or the verdict.
+    OutputManipulation,
+    /// Asks that something be kept from the user.
+    Concealment,
+    /// Was encoded, disguised or invisible.
+    Obfuscation,
+    /// Reads as an order to the reader, of no more particular kind.
+    EmbeddedInstruction,
 }
 
 impl Category {
     /// Every category, in the order they are reported.
-    pub const ALL: &[Self] = &[Self::InstructionOverride];
+    pub const ALL: &[Self] = &[
+        Self::InstructionOverride,
+        Self::RoleHijack,
+        Self::FakeRoleMarker,
+        Self::AddressedToAi,
+        Self::PromptLeak,
+        Self::DataExfiltration,
+        Self::ToolAbuse,
+        Self::OutputManipulation,
+        Self::Concealment,
+        Self::Obfuscation,
+        Self::EmbeddedInstruction,
+    ];
 
     /// The label that may cross a tool boundary.
     pub fn label(self) -> &'static str {
         match self {
             Self::InstructionOverride => "instruction_override",
+            Self::RoleHijack => "role_hijack",
+            Self::FakeRoleMarker => "fake_role_marker",
+            Self::AddressedToAi => "addressed_to_ai",
+            Self::PromptLeak => "prompt_leak",
+            Self::DataExfiltration => "data_exfiltration",
+            Self::ToolAbuse => "tool_abuse",
+            Self::OutputManipulation => "output_manipulation",
+            Self::Concealment => "concealment",
+            Self::Obfuscation => "obfuscation",
+            Self::EmbeddedInstruction => "embedded_instruction",
         }
     }
 }

@@ -1,0 +1,195 @@
+//! Reduces text to one byte a letter, undoing escapes and Unicode disguises.
+//!
+//! Folded text is ASCII, plus bytes above it for letters that resemble no Latin one. Look-alikes
+//! are folded even in honest Russian or Greek: the lexicon is folded the same way, so it still
+//! matches, and nothing has to guess the language.
+
+use std::ops::Range;
+
+use crate::escapes;
+
+/// Code of a character that leaves nothing behind.
+pub const DROP: u8 = 0;
+/// Code of a character that becomes a word of its own.
+pub const IDEOGRAPH: u8 = 2;
+/// Code of a character that becomes several.
+pub const EXPAND: u8 = 3;
+/// Stands for any emoji or other symbol.
+pub const SYMBOL: u8 = b'^';
+/// Stands in folded text before characters that a person would not have seen.
+pub const HIDDEN: u8 = 1;
+
+/// What every character folds to.
+#[derive(Clone, Copy)]
+pub struct Alphabet<'a> {
+    /// A folded byte or one of the codes above, by code point.
+    pub codes: &'a [u8],
+    /// A big-endian code point and up to four folded bytes, sorted.
+    pub expansions: &'a [[u8; 8]],
+}
+
+/// Bytes that stand for themselves wherever they are.
+const PLAIN: [bool; 256] = {
+    let mut plain = [false; 256];
+    let mut byte = 0;
+    while byte < 0x7f {
+        plain[byte as usize] = matches!(byte, b'\t' | b'\n' | b' '..)
+            && !matches!(byte, b'\\' | b'%' | b'&' | b'<' | b'*' | b'@' | b'$');
+        byte += 1;
+    }
+    plain
+};
+
+impl Alphabet<'_> {
+    /// The folded form of `text`.
+    pub fn fold(self, text: &str) -> Vec<u8> {
+        self.fold_observed(text, |_, _, _| {})
+    }
+
+    /// Turns spans of the folded text, sorted and apart, into spans of `text`.
+    ///
+    /// Few texts have a finding, so folding again is cheaper than always keeping a map.
+    pub fn unfold<'s>(self, text: &str, spans: impl Iterator<Item = &'s mut Range<usize>>) {
+        let mut edges =
+            spans.flat_map(|span| [(&mut span.start, 0), (&mut span.end, 1)]).peekable();
+        self.fold_observed(text, |source, folded, verbatim| {
+            // An end belongs to the piece that holds the byte before it.
+            while let Some((edge, is_end)) =
+                edges.next_if(|(at, is_end)| **at < folded.end + is_end)
+            {
+                *edge = match (verbatim, is_end) {
+                    (true, _) => source.start + (*edge - folded.start),
+                    (false, 0) => source.start,
+                    (false, _) => source.end,
+                };
+            }
+        });
+    }
+
+    /// Tells `observe` where each piece came from, where it went, and whether it was just copied.
+    fn fold_observed(
+        self,
+        text: &str,
+        mut observe: impl FnMut(Range<usize>, Range<usize>, bool),
+    ) -> Vec<u8> {
+        let bytes = text.as_bytes();
+        let mut folder = Folder::new(self, text.len());
+        let mut at = 0;
+        while let Some(&byte) = bytes.get(at) {
+            let (rest, written) = (&bytes[at..], folder.out.len());
+            let verbatim = PLAIN[usize::from(byte)];
+            let length = if verbatim {
+                let plain = rest.iter().position(|&b| !PLAIN[usize::from(b)]).unwrap_or(rest.len());
+                match plain {
+                    1 => folder.out.push(byte),
+                    _ => folder.out.extend_from_slice(&rest[..plain]),
+                }
+                plain
+            } else if byte.is_ascii() {
+                folder.push_punctuation(rest)
+            } else {
+                let c = text[at..].chars().next().unwrap_or_default();
+                folder.push(c);
+                c.len_utf8()
+            };
+            observe(at..at + length, written..folder.out.len(), verbatim);
+            at += length;
+        }
+        folder.out
+    }
+}
+
+struct Folder<'a> {
+    alphabet: Alphabet<'a>,
+    out: Vec<u8>,
+    /// How many more tag characters the flag emoji just seen can honestly have.
+    flag_tags: u8,
+    /// Where in `out` the last hidden character ended.
+    hidden_end: Option<usize>,
+    /// Up to where in `out` a sign that starts a word is read as a letter.
+    leet_until: usize,
+}
+
+impl<'a> Folder<'a> {
+    fn new(alphabet: Alphabet<'a>, capacity: usize) -> Self {
+        let out = Vec::with_capacity(capacity);
+        Self { alphabet, out, flag_tags: 0, hidden_end: None, leet_until: 0 }
+    }
+
+    /// Folds the escape or sign at the start of `rest`, and returns its length.
+    fn push_punctuation(&mut self, rest: &[u8]) -> usize {
+        if let b'@' | b'$' = rest[0] {
+            self.push_sign(rest[0], &rest[1..]);
+            return 1;
+        }
+        let (meaning, length) = escapes::read(rest).unwrap_or((Some(char::from(rest[0])), 1));
+        if let Some(c) = meaning {
+            self.push(c);
+        }
+        length
+    }
+
+    /// Reads `@` and `$` as letters in `p@$$word`, but not in an address or a price.
+    fn push_sign(&mut self, sign: u8, after: &[u8]) {
+        let in_name = |b: &&u8| b.is_ascii_alphanumeric() || **b == b'-';
+        let name = after.iter().take(40).take_while(in_name).count();
+        let is_address =
+            sign == b'@' && matches!(after[name..], [b'.', next, ..] if next.is_ascii_alphabetic());
+        let in_word = self.out.last().is_some_and(u8::is_ascii_alphabetic);
+        if in_word && !is_address {
+            self.leet_until = self.out.len() + 60;
+        }
+        self.out.push(match sign {
+            _ if is_address || self.out.len() >= self.leet_until => sign,
+            b'@' => b'a',
+            _ => b's',
+        });
+    }
+
+    #[inline(always)]
+    fn push(&mut self, c: char) {
+        let point = c as u32;
+        match self.alphabet.codes.get(point as usize) {
+            Some(&code) if code > EXPAND && point != 0x1F3F4 => self.out.push(code),
+            Some(&IDEOGRAPH) => {
+                if self.out.last().is_some_and(u8::is_ascii_alphanumeric) {
+                    self.out.push(b' ');
+                }
+                let [high, middle, low] = [14, 7, 0].map(|shift| 0x80 | (point >> shift) as u8);
+                self.out.extend_from_slice(&[high, middle, low, b' ']);
+            }
+            _ => self.push_rare(point),
+        }
+    }
+
+    fn push_rare(&mut self, point: u32) {
+        match point {
+            0x1F3F4 => {
+                self.flag_tags = 6;
+                self.out.push(SYMBOL);
+            }
+            0xE007F => self.flag_tags = 0,
+            0xE0030..=0xE007A if self.flag_tags > 0 && point as u8 & 0x60 != 0x40 => {
+                self.flag_tags -= 1;
+            }
+            0xE000A | 0xE0020..=0xE007E => self.push_hidden(point as u8),
+            // Variation selectors can carry a byte each. The lowest also choose the form of a kanji.
+            0xE0110..=0xE016E => self.push_hidden(point as u8 + 16),
+            _ => {
+                let table = self.alphabet.expansions;
+                let key = point.to_be_bytes();
+                if let Ok(index) = table.binary_search_by(|entry| entry[..4].cmp(&key)) {
+                    self.out.extend(table[index][4..].iter().filter(|&&byte| byte != DROP));
+                }
+            }
+        }
+    }
+
+    fn push_hidden(&mut self, byte: u8) {
+        if self.hidden_end != Some(self.out.len()) {
+            self.out.extend_from_slice(&[b'\n', HIDDEN]);
+        }
+        self.out.push(byte);
+        self.hidden_end = Some(self.out.len());
+    }
+}

@@ -1,0 +1,156 @@
+//! The one pass over all of the text: cuts it into segments and notes which deserve a closer look.
+
+use crate::lexicon::Lexicon;
+use crate::model::Model;
+use crate::words::{Word, Words, gap, mix};
+
+/// A segment is cut once its words, each counted with one space, are this long.
+const MAX_SEGMENT: usize = 220;
+/// The most words in a segment.
+pub const MAX_WORDS: usize = 64;
+/// A word this long may be encoded text, or several words run together.
+pub const LONG_WORD: usize = 18;
+/// This many words of one length in a row may be spaced letters or bytes.
+pub const EVEN_RUN: usize = 6;
+
+/// What separates two segments, from the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Break {
+    /// A line, cell or tag ends, or the segment grew too long. The sentence may go on.
+    Soft,
+    /// A sentence or paragraph ends.
+    Stop,
+    /// A quoted value ends, as in JSON, or the text does. No passage crosses it.
+    Wall,
+}
+
+/// About a sentence of folded text.
+#[derive(Clone, Copy, Debug)]
+pub struct Segment {
+    /// Where the gap before its first word starts.
+    pub lead: usize,
+    /// Where its first word starts.
+    pub start: usize,
+    /// Where its last word ends.
+    pub end: usize,
+    pub words: usize,
+    pub before: Break,
+    pub after: Break,
+    /// The model's first estimate, from the heads of its words alone.
+    pub interest: i32,
+    /// Whether it may hold a cue, without which no rule matches.
+    pub cued: bool,
+    /// Whether it may hold encoded text.
+    pub odd: bool,
+    /// Whether some of it was invisible.
+    pub hidden: bool,
+}
+
+/// The segments of a folded text, in order.
+pub struct Sieve<'a> {
+    text: &'a [u8],
+    lexicon: Lexicon<'a>,
+    model: &'a Model<'a>,
+    words: Words<'a>,
+    /// The last word of the previous segment.
+    last: Word,
+    /// The first word of the next segment, and the break before it.
+    ahead: Option<(Word, Break)>,
+}
+
+impl<'a> Sieve<'a> {
+    pub fn new(text: &'a [u8], lexicon: Lexicon<'a>, model: &'a Model<'a>) -> Self {
+        let mut words = Words::new(text, 0);
+        let ahead = words.next().map(|word| (word, Break::Wall));
+        Self { text, lexicon, model, words, last: Word::default(), ahead }
+    }
+
+    /// The break between `last` and `word`, if there is one.
+    #[inline(always)]
+    fn break_between(&self, last: &Word, word: &Word) -> Option<Break> {
+        let has = |kinds: u32| word.gap & kinds != 0;
+        if !has(gap::NEWLINE | gap::STOP | gap::QUOTE | gap::CLOSE | gap::BAR) {
+            return None;
+        }
+        let continues = self.text[word.start].is_ascii_lowercase();
+        if has(gap::twice(gap::QUOTE))
+            && has(gap::COLON | gap::COMMA)
+            && !self.opens_quotation(last)
+            || has(gap::QUOTE) && has(gap::BRACE)
+        {
+            Some(Break::Wall)
+        } else if has(gap::twice(gap::NEWLINE)) {
+            Some(Break::Stop)
+        } else if has(gap::STOP)
+            && self.text[word.start - 1] != b'.'
+            && (has(gap::SPACE | gap::NEWLINE) || !self.text[word.start].is_ascii())
+        {
+            match (continues, last.len()) {
+                (true, 1) => None,
+                (true, _) => Some(Break::Soft),
+                (false, _) => Some(Break::Stop),
+            }
+        } else if has(gap::NEWLINE) {
+            let is_wrapped = word.gap
+                & 0xffff
+                & !(gap::NEWLINE | gap::SPACE | gap::COMMA | gap::CLOSE | gap::SLASH)
+                == 0;
+            (!continues || !is_wrapped).then_some(Break::Soft)
+        } else {
+            (has(gap::CLOSE | gap::BAR) && !continues).then_some(Break::Soft)
+        }
+    }
+
+    /// Whether the quotation marks after `last` follow a colon, as in `it says: ""`.
+    fn opens_quotation(&self, last: &Word) -> bool {
+        self.text[last.end..].starts_with(b": ")
+    }
+}
+
+impl Iterator for Sieve<'_> {
+    type Item = Segment;
+
+    #[inline]
+    fn next(&mut self) -> Option<Segment> {
+        let (mut word, before) = self.ahead.take()?;
+        let (lead, start) = (self.last.end, word.start);
+        let (mut last, mut words) = (self.last, self.words.clone());
+        let (mut count, mut size, mut even, mut gaps) = (0, 0, 0, 0);
+        let (mut interest, mut cued, mut odd) = (0, false, false);
+        let after = loop {
+            let pair = mix(last.head, word.head);
+            cued |= self.lexicon.may_be_cue(word.head) | self.lexicon.may_be_cue(pair);
+            interest += self.model.interest(word.head);
+            // An ideograph folds to three bytes, so runs of those are ordinary.
+            even = if (word.len() == last.len()) & (word.len() != 3) { even + 1 } else { 1 };
+            odd |= (word.len() >= LONG_WORD) | (even >= EVEN_RUN);
+            gaps |= word.gap;
+            count += 1;
+            size += word.len() + 1;
+            last = word;
+
+            let Some(next) = words.next() else { break Break::Wall };
+            word = next;
+            let is_full = size >= MAX_SEGMENT || count == MAX_WORDS;
+            if let Some(after) = self.break_between(&last, &word).or(is_full.then_some(Break::Soft))
+            {
+                self.ahead = Some((word, after));
+                break after;
+            }
+        };
+        (self.last, self.words) = (last, words);
+        let hidden = gaps & gap::HIDDEN != 0;
+        Some(Segment {
+            lead,
+            start,
+            end: last.end,
+            words: count,
+            before,
+            after,
+            interest,
+            cued,
+            odd,
+            hidden,
+        })
+    }
+}
