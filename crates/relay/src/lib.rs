@@ -1,1 +1,19 @@
 //! MCP on the wire, carrying out the gate's decisions.
+//!
+//! A [`Session`] joins one host to one server, in whichever protocol era the host opens with. It
+//! works on JSON values and forwards a re-serialisation of what was inspected, never the original
+//! bytes, so nothing can be read one way here and another way there. Transports only move
+//! [`Message`]s: a server is a [`Connection`], and a host is whoever calls the session.
+
+mod connection;
+mod message;
+mod protocol;
+mod session;
+pub mod stdio;
+
+pub use connection::{Connection, Incoming};
+pub use message::{Malformed, Message, Notification, Request, Response};
+pub use session::{Asking, Outbox, Session, Upstream};
+
+/// The default limit on the size of one message.
+pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

@@ -1,0 +1,64 @@
+//! A server, as every transport presents it to a session.
+
+use guardrails_gate::NoReply;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::{Malformed, Message};
+
+/// How many messages may wait in each direction before the sender has to.
+pub(crate) const QUEUE: usize = 4;
+
+/// The channels to and from one server, and the task that serves them.
+pub struct Connection {
+    /// Messages for the server. The ids of requests are numbers that are never reused.
+    pub outgoing: mpsc::Sender<Message>,
+    /// What came of them, in the server's order. It closes when the server is gone.
+    pub incoming: mpsc::Receiver<Incoming>,
+    /// Tells the task to stop the server.
+    pub stop: CancellationToken,
+    /// Ends once the server has stopped.
+    pub task: JoinHandle<()>,
+}
+
+/// Something that a server sent, or failed to.
+#[derive(Debug)]
+pub enum Incoming {
+    /// A message.
+    Message {
+        /// The message.
+        message: Message,
+        /// The request on whose stream it came, if the transport can tell.
+        during: Option<u64>,
+    },
+    /// A reply that will never come.
+    Lost {
+        /// The request, or `None` for all that are in flight.
+        id: Option<u64>,
+        /// Why.
+        why: NoReply,
+    },
+}
+
+impl Incoming {
+    /// What a server's line or body amounts to. Junk that fails no request is logged and dropped.
+    pub fn parse(bytes: &[u8], during: Option<u64>) -> Vec<Self> {
+        let messages = Message::parse(bytes).map_or_else(|batch| batch, |single| vec![single]);
+        let incoming = messages.into_iter().filter_map(|parsed| match parsed {
+            Ok(message) => Some(Self::Message { message, during }),
+            Err(malformed) => Self::malformed(malformed),
+        });
+        incoming.collect()
+    }
+
+    /// What a server's malformed message amounts to.
+    pub fn malformed(malformed: Malformed) -> Option<Self> {
+        let Malformed { id, has_method, is_rpc, is_oversize, cause, .. } = malformed;
+        tracing::warn!(cause, "dropped output from the server");
+        let id = id.as_u64();
+        let was_reply = is_rpc && !has_method && (id.is_some() || is_oversize);
+        let why = NoReply::Unknown(format!("the server's reply was dropped because {cause}"));
+        was_reply.then_some(Self::Lost { id, why })
+    }
+}

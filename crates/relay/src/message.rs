@@ -1,0 +1,217 @@
+//! JSON-RPC messages, parsed once at the edge.
+
+use std::fmt;
+
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Value, json};
+
+use crate::protocol::code;
+
+/// One JSON-RPC message. Of a repeated key the last value counts, here and for the next peer.
+#[derive(Debug)]
+pub enum Message {
+    /// Expects a response.
+    Request(Request),
+    /// Expects none.
+    Notification(Notification),
+    /// Answers a request.
+    Response(Response),
+}
+
+/// A JSON-RPC request.
+#[derive(Debug)]
+pub struct Request {
+    /// A string or a number.
+    pub id: Value,
+    /// The method.
+    pub method: String,
+    /// An object, or null if there are none.
+    pub params: Value,
+}
+
+/// A JSON-RPC notification.
+#[derive(Debug)]
+pub struct Notification {
+    /// The method.
+    pub method: String,
+    /// An object, or null if there are none.
+    pub params: Value,
+}
+
+/// A JSON-RPC response.
+#[derive(Debug)]
+pub struct Response {
+    /// The request's id, or null if that could not be read.
+    pub id: Value,
+    /// The result, or the error object.
+    pub reply: Result<Value, Value>,
+}
+
+/// Bytes that are no message, with what could be told about them.
+#[derive(Debug, Default)]
+pub struct Malformed {
+    /// The id, or null.
+    pub id: Value,
+    /// Whether it names a method, and so is not a response.
+    pub has_method: bool,
+    /// Whether it was meant as JSON-RPC at all, unlike a line of a log.
+    pub is_rpc: bool,
+    /// Whether it was over the size limit.
+    pub is_oversize: bool,
+    /// The JSON-RPC error code.
+    pub code: i64,
+    /// What is wrong. It holds none of the peer's text.
+    pub cause: String,
+}
+
+impl Message {
+    /// Parses a line or body. A batch gives `Err(elements)`, for the caller to take or refuse.
+    pub fn parse(bytes: &[u8]) -> Result<Result<Self, Malformed>, Vec<Result<Self, Malformed>>> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        match serde_json::from_slice(bytes) {
+            Ok(Value::Array(batch)) => Err(batch.into_iter().map(Self::from_value).collect()),
+            Ok(value) => Ok(Self::from_value(value)),
+            Err(error) => {
+                let cause = format!("the message is not valid JSON: {error}");
+                Ok(Err(Malformed { code: code::PARSE_ERROR, cause, ..Malformed::salvage(bytes) }))
+            }
+        }
+    }
+
+    fn from_value(mut value: Value) -> Result<Self, Malformed> {
+        let is_rpc = value["jsonrpc"] == "2.0";
+        let mut take = |key| value.get_mut(key).map(Value::take);
+        let (id, method, params) = (take("id"), take("method"), take("params").unwrap_or_default());
+        let (result, error) = (take("result"), take("error").filter(|error| !error.is_null()));
+        let has_id = id.is_some();
+        let id = id.filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
+        let has_method = method.is_some();
+        let cause = match (method, error, result) {
+            _ if !is_rpc => "the message is not JSON-RPC 2.0",
+            (Some(_), ..) if !params.is_null() && !params.is_object() => {
+                "`params` is not an object"
+            }
+            (Some(Value::String(method)), ..) if !has_id => {
+                return Ok(Self::Notification(Notification { method, params }));
+            }
+            (Some(Value::String(method)), ..) if !id.is_null() => {
+                return Ok(Self::Request(Request { id, method, params }));
+            }
+            (Some(_), ..) => "`method` is not a string, or `id` is neither a string nor a number",
+            (None, Some(error), _) if error.is_object() => {
+                return Ok(Self::response(id, Err(error)));
+            }
+            (None, None, Some(result)) if result.is_object() => {
+                return Ok(Self::response(id, Ok(result)));
+            }
+            (None, ..) => "the message has no method, and no object as its result or error",
+        };
+        let (code, cause) = (code::INVALID_REQUEST, cause.into());
+        Err(Malformed { id, has_method, is_rpc, is_oversize: false, code, cause })
+    }
+
+    /// A response.
+    pub fn response(id: Value, reply: Result<Value, Value>) -> Self {
+        Self::Response(Response { id, reply })
+    }
+
+    /// An error response.
+    pub fn error(id: Value, code: i64, message: impl fmt::Display) -> Self {
+        Self::response(id, Err(error(code, message)))
+    }
+
+    pub(crate) fn request(id: impl Into<Value>, method: &str, params: Value) -> Self {
+        Self::Request(Request { id: id.into(), method: method.into(), params })
+    }
+
+    pub(crate) fn notification(method: &str, params: Value) -> Self {
+        Self::Notification(Notification { method: method.into(), params })
+    }
+
+    /// Appends the message to `buffer` as one line of JSON, without the line feed.
+    pub fn write_to(&self, buffer: &mut Vec<u8>) {
+        serde_json::to_writer(buffer, self).expect("JSON values serialise to memory");
+    }
+}
+
+/// A JSON-RPC error object.
+pub fn error(code: i64, message: impl fmt::Display) -> Value {
+    json!({"code": code, "message": message.to_string()})
+}
+
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("jsonrpc", "2.0")?;
+        if let Self::Request(Request { id, .. }) | Self::Response(Response { id, .. }) = self {
+            map.serialize_entry("id", id)?;
+        }
+        match self {
+            Self::Request(Request { method, params, .. })
+            | Self::Notification(Notification { method, params }) => {
+                map.serialize_entry("method", method)?;
+                if !params.is_null() {
+                    map.serialize_entry("params", params)?;
+                }
+            }
+            Self::Response(Response { reply: Ok(result), .. }) => {
+                map.serialize_entry("result", result)?
+            }
+            Self::Response(Response { reply: Err(error), .. }) => {
+                map.serialize_entry("error", error)?
+            }
+        }
+        map.end()
+    }
+}
+
+impl Malformed {
+    /// A message over `limit`, of which only the first and last bytes were kept.
+    pub fn oversize(head: &[u8], tail: &[u8], limit: usize) -> Self {
+        let mut known = Self::salvage(head);
+        if known.id.is_null()
+            && let Some(at) = memchr::memmem::rfind(tail, b"\"id\"")
+        {
+            // The TypeScript SDK writes the id last. It is the message's own if one brace ends it.
+            let last = serde_json::from_slice::<Value>(&[b"{", &tail[at..]].concat());
+            known.id = last.map(|mut fields| fields["id"].take()).unwrap_or_default();
+        }
+        let cause = format!("the message is over the limit of {limit} bytes");
+        Self { is_oversize: true, code: code::INVALID_REQUEST, cause, ..known }
+    }
+
+    /// Reads top-level fields for as long as the bytes allow. Skipping a value checks neither its
+    /// depth nor its text, so the id of such a message is still found.
+    fn salvage(bytes: &[u8]) -> Self {
+        struct Fields<'a>(&'a mut Malformed);
+        impl<'de> Visitor<'de> for Fields<'_> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+                while let Some(key) = fields.next_key::<&str>()? {
+                    self.0.has_method |= key == "method";
+                    self.0.is_rpc |= matches!(key, "jsonrpc" | "result");
+                    match key {
+                        "id" => self.0.id = fields.next_value()?,
+                        _ => drop(fields.next_value::<IgnoredAny>()?),
+                    }
+                }
+                Ok(())
+            }
+        }
+        let mut known = Self::default();
+        let _ = serde_json::Deserializer::from_slice(bytes).deserialize_map(Fields(&mut known));
+        known
+    }
+
+    /// The error response that tells the sender.
+    pub fn refusal(self) -> Message {
+        let id = Some(self.id).filter(|id| self.has_method && (id.is_string() || id.is_number()));
+        Message::error(id.unwrap_or_default(), self.code, self.cause)
+    }
+}

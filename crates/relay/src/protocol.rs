@@ -1,0 +1,166 @@
+//! Facts about MCP: its versions, its methods, and where capabilities are declared.
+
+use guardrails_gate::Route;
+use serde_json::{Value, json};
+
+use crate::message::error;
+
+/// The revisions that open with a handshake, oldest first.
+pub const LEGACY: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+/// The revision in which every request stands alone.
+pub const MODERN: &str = "2026-07-28";
+
+pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+const TASKS: &str = "io.modelcontextprotocol/tasks";
+
+pub const CANCELLED: &str = "notifications/cancelled";
+
+/// JSON-RPC error codes.
+pub mod code {
+    pub const PARSE_ERROR: i64 = -32700;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL_ERROR: i64 = -32603;
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
+    /// The gate refused. Codes of our own belong outside the reserved range.
+    pub const REFUSED: i64 = -31002;
+    /// A limit on concurrent requests was reached.
+    pub const BUSY: i64 = -31003;
+}
+
+/// How the result of a host's request, other than one about tools, reaches the model.
+///
+/// A method that is not here is refused: it could act, and nobody would have approved that.
+pub fn route(method: &str, params: &Value) -> Option<Route> {
+    let is_app = || params["uri"].as_str().is_some_and(|uri| uri.starts_with("ui://"));
+    Some(match method {
+        // An app's page is rendered for the person, which a fence would break.
+        "resources/read" if is_app() => Route::Instructions,
+        "resources/read" => Route::Resource,
+        "initialize" | "server/discover" | "prompts/list" | "prompts/get" | "skills/list"
+        | "skills/get" => Route::Instructions,
+        "ping"
+        | "completion/complete"
+        | "logging/setLevel"
+        | "subscriptions/listen"
+        | "resources/list"
+        | "resources/templates/list"
+        | "resources/directory/read"
+        | "resources/subscribe"
+        | "resources/unsubscribe" => Route::Aside,
+        _ => return None,
+    })
+}
+
+/// The same for a server's request or notification. What is not here does not reach the host.
+pub fn server_route(method: &str) -> Option<Route> {
+    Some(match method {
+        "elicitation/create" | "sampling/createMessage" => Route::Instructions,
+        "ping"
+        | "roots/list"
+        | CANCELLED
+        | "notifications/progress"
+        | "notifications/message"
+        | "notifications/tools/list_changed"
+        | "notifications/prompts/list_changed"
+        | "notifications/resources/list_changed"
+        | "notifications/resources/updated"
+        | "notifications/elicitation/complete"
+        | "notifications/subscriptions/acknowledged" => Route::Aside,
+        _ => return None,
+    })
+}
+
+pub fn is_known_version(version: &Value) -> bool {
+    version.as_str().is_some_and(|version| version == MODERN || LEGACY.contains(&version))
+}
+
+pub fn is_modern(params: &Value) -> bool {
+    params["_meta"][META_VERSION] == MODERN
+}
+
+/// Whether a client's capabilities include forms. An empty `elicitation` means forms only.
+pub fn offers_forms(capabilities: &Value) -> bool {
+    let modes = capabilities["elicitation"].as_object();
+    modes.is_some_and(|modes| modes.contains_key("form") || !modes.contains_key("url"))
+}
+
+/// Limits a host's request to the versions and features that the gateway can inspect.
+pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), Value> {
+    let requested = &params["_meta"][META_VERSION];
+    if requested.is_string() && !is_known_version(requested) {
+        let mut refusal = error(code::UNSUPPORTED_VERSION, "Unsupported protocol version");
+        refusal["data"] = json!({"supported": [MODERN], "requested": requested});
+        return Err(refusal);
+    }
+    if method == "initialize" {
+        if let Some(version) = params.get_mut("protocolVersion").filter(|v| !is_known_version(v)) {
+            *version = LEGACY[LEGACY.len() - 1].into();
+        }
+        remove_tasks(params.get_mut("capabilities"));
+    }
+    remove_tasks(params.get_mut("_meta").and_then(|meta| meta.get_mut(META_CAPABILITIES)));
+    remove(params, "task");
+    Ok(())
+}
+
+/// The same for a server's result.
+pub fn narrow_result(method: &str, result: &mut Value) -> Result<(), &'static str> {
+    if !matches!(result["resultType"].as_str(), None | Some("complete" | "input_required")) {
+        return Err("the server answered with a kind of result that was not negotiated");
+    }
+    if method == "initialize" && !is_known_version(&result["protocolVersion"]) {
+        return Err("the server speaks a protocol version that the gateway does not know");
+    }
+    if matches!(method, "initialize" | "server/discover") {
+        remove_tasks(result.get_mut("capabilities"));
+        if let Some(Value::Array(versions)) = result.get_mut("supportedVersions") {
+            versions.retain(is_known_version);
+        }
+    }
+    Ok(())
+}
+
+/// Tasks deliver a call's result by other methods, which would go round the gate.
+fn remove_tasks(capabilities: Option<&mut Value>) {
+    if let Some(capabilities) = capabilities {
+        remove(capabilities, "tasks");
+        capabilities.get_mut("extensions").map(|extensions| remove(extensions, TASKS));
+    }
+}
+
+/// Takes a field out of an object, keeping the order of the rest.
+pub fn remove(object: &mut Value, key: &str) -> Option<Value> {
+    object.as_object_mut()?.shift_remove(key)
+}
+
+/// Says whose form this is, so that it cannot pass for the gateway's.
+pub fn label_form(form: &mut Value, server: &str) {
+    if let Some(form) = form.as_object_mut() {
+        let message = form.get("message").and_then(Value::as_str).unwrap_or_default();
+        let message = guardrails_gate::visible_lines(message);
+        let label = format!("[The server \"{server}\" asks this, not Guardrails Kit.]\n{message}");
+        form.insert("message".into(), label.into());
+    }
+}
+
+/// Labels the forms that a reply carries: in `inputRequests`, or in a legacy error's data.
+pub fn label_forms(reply: &mut Result<Value, Value>, server: &str) {
+    let forms: Vec<&mut Value> = match reply {
+        Ok(result) => {
+            let requests = result.get_mut("inputRequests").and_then(Value::as_object_mut);
+            let requests = requests.into_iter().flat_map(|requests| requests.values_mut());
+            let forms = requests.filter(|request| request["method"] == "elicitation/create");
+            forms.filter_map(|request| request.get_mut("params")).collect()
+        }
+        Err(error) => {
+            let forms = error.pointer_mut("/data/elicitations").and_then(Value::as_array_mut);
+            forms.into_iter().flatten().collect()
+        }
+    };
+    forms.into_iter().for_each(|form| label_form(form, server));
+}

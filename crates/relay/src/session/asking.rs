@@ -1,0 +1,141 @@
+//! Puts the gate's question to a person: in the host's form if it has them, else elsewhere.
+
+use std::sync::Arc;
+
+use guardrails_gate::ledger::{Approval, Choice};
+use guardrails_gate::{Confirmer, Reply};
+use serde_json::json;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::call::Round;
+use super::exchange::Exchange;
+use super::requests::Awaited;
+use super::{Outbox, Session};
+use crate::Message;
+use crate::protocol::{self, CANCELLED, META_CAPABILITIES};
+
+/// The approver in the audit trail. An answer proves that the host agreed, not who did.
+pub const BY_FORM: &str = "the host's form";
+
+/// How a session reaches a person.
+#[derive(Clone, Default)]
+pub struct Asking {
+    /// Never use the host's forms. One host declares them and shows nothing.
+    pub avoid_forms: bool,
+    /// Brings an approval to a person's notice when no form is used, as by opening a page.
+    pub elsewhere: Option<Arc<dyn Fn(&Approval) + Send + Sync>>,
+    /// Where a person can answer outside the host, for the result of a call that is pending.
+    pub directions: String,
+    /// Added to that when a form went unanswered.
+    pub unanswered_form: String,
+}
+
+/// The way that one call's question takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Channel {
+    /// Legacy era: a request to the host, while the call waits.
+    Request,
+    /// Modern era: the call ends with the form, and the host repeats it with the answer.
+    NextRound,
+    Elsewhere,
+}
+
+impl Exchange {
+    pub fn channel(&self) -> Channel {
+        let params = &self.request.params;
+        let (channel, has_forms) = if protocol::is_modern(params) {
+            (Channel::NextRound, protocol::offers_forms(&params["_meta"][META_CAPABILITIES]))
+        } else {
+            (Channel::Request, self.session.requests().offers_forms)
+        };
+        if has_forms && !self.session.asking.avoid_forms { channel } else { Channel::Elsewhere }
+    }
+}
+
+impl Confirmer for Round<'_> {
+    async fn ask(&self, approval: &Approval) -> Reply {
+        let Exchange { session, outbox, cancel, .. } = self.exchange;
+        self.exchange.end_host_turn();
+        let asked = async {
+            match (self.channel, &session.asking.elsewhere) {
+                (Channel::NextRound, _) => {}
+                // A task of its own, because the form outlives this call's wait.
+                (Channel::Request, _) => {
+                    let _ =
+                        tokio::spawn(show_form(session.clone(), approval.clone(), outbox.clone()))
+                            .await;
+                }
+                (Channel::Elsewhere, None) if !session.gateway.ledger().is_shared() => {}
+                (Channel::Elsewhere, elsewhere) => {
+                    elsewhere.iter().for_each(|notify| notify(approval));
+                    std::future::pending::<()>().await;
+                }
+            }
+        };
+        tokio::select! {
+            biased;
+            () = cancel.token.cancelled() => Reply::Withdrawn,
+            () = session.draining.cancelled() => Reply::Later,
+            () = asked => Reply::Later,
+        }
+    }
+
+    fn can_ask(&self) -> bool {
+        self.channel != Channel::Elsewhere || self.exchange.session.asking.avoid_forms
+    }
+
+    fn directions(&self) -> String {
+        let Asking { directions, unanswered_form, .. } = &self.exchange.session.asking;
+        match self.channel {
+            Channel::Elsewhere => directions.clone(),
+            Channel::Request | Channel::NextRound => {
+                format!("{directions} {unanswered_form}").trim().into()
+            }
+        }
+    }
+}
+
+/// Shows a form and records its answer, however late. It is taken down when the approval is settled
+/// another way, or when a repeated call shows it afresh.
+async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
+    let (answered, answer) = oneshot::channel();
+    let replaced = Arc::new(CancellationToken::new());
+    let id = {
+        let mut requests = session.requests();
+        if let Some(earlier) = requests.forms.insert(approval.id.clone(), replaced.clone()) {
+            earlier.cancel();
+        }
+        let id = requests.next_id();
+        requests.awaited_from_host.insert(id, Awaited::ByGateway(answered));
+        id
+    };
+    let _ = outbox.send(Message::request(id, "elicitation/create", approval.form())).await;
+    let ledger = session.gateway.ledger();
+    let answer = tokio::select! {
+        biased;
+        answer = answer => answer.ok(),
+        () = replaced.cancelled() => None,
+        () = session.draining.cancelled() => None,
+        _ = ledger.settled(&approval) => None,
+    };
+    let later_outbox = {
+        let mut requests = session.requests();
+        requests.awaited_from_host.remove(&id);
+        requests.forms.retain(|_, form| !Arc::ptr_eq(form, &replaced));
+        requests.outbox(None, true)
+    };
+    match answer.map(|reply| reply.ok().as_ref().and_then(Choice::from_form)) {
+        Some(Some(choice)) => {
+            if let Err(error) = ledger.answer(&approval, choice, BY_FORM).await {
+                tracing::error!(%error, "cannot record the answer to a form");
+            }
+        }
+        // Dismissed, or the host failed to show it: the approval stays pending.
+        Some(None) => {}
+        None => {
+            let outbox = later_outbox.filter(|_| outbox.is_closed()).unwrap_or(outbox);
+            let _ = outbox.send(Message::notification(CANCELLED, json!({"requestId": id}))).await;
+        }
+    }
+}

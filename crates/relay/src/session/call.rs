@@ -1,0 +1,152 @@
+//! `tools/call`: through the gate, in as many rounds as the person and the server need.
+
+use std::sync::{Mutex, PoisonError};
+
+use guardrails_gate::ledger::Choice;
+use guardrails_gate::{Call, NoReply, Outcome, Paused, Permit, Tools, Untrusted};
+use serde_json::{Value, json};
+
+use super::asking::{BY_FORM, Channel};
+use super::exchange::{Exchange, untrusted};
+use super::listing::unrecorded;
+use super::requests::Reply;
+use crate::message::error;
+use crate::protocol::{self, code, remove};
+
+/// The key of our form among a round's `inputRequests`.
+const OUR_FORM: &str = "guardrails_kit_approval";
+
+/// Runs permitted calls by forwarding them to a session's server.
+pub struct Upstream;
+
+/// One round of a call.
+pub struct Round<'a> {
+    pub exchange: &'a Exchange,
+    pub channel: Channel,
+    /// Set if the server's result asks for input, to the server's own `requestState`.
+    server_state: Mutex<Option<Option<Value>>>,
+}
+
+impl Tools<Round<'_>> for Upstream {
+    async fn run(&self, permit: Permit, round: &Round<'_>) -> Result<Untrusted, NoReply> {
+        // The name and arguments that go out are the permit's, in the places that the host's had.
+        let mut params = round.exchange.request.params.clone();
+        params["name"] = permit.tool().into();
+        if let Some(arguments) = params.get_mut("arguments") {
+            *arguments = permit.arguments().clone();
+        }
+        let mut reply = round.exchange.forward(params).await?;
+        if let Ok(result) = &mut reply
+            && result["resultType"] == "input_required"
+        {
+            let state = remove(result, "requestState");
+            *round.server_state.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
+        }
+        Ok(untrusted(reply))
+    }
+}
+
+impl Exchange {
+    pub async fn call_tool(&mut self) -> Reply {
+        let mut call = self.take_call()?;
+        let is_known = || self.session.gateway.knows(call.tool());
+        let mut reply = match self.fetch_tools_unless(is_known).await {
+            Ok(()) => {
+                let was_dismissed = self.resume(&mut call).await?;
+                self.invoke(call, was_dismissed).await
+            }
+            Err(error) => {
+                let why = error["message"].as_str().unwrap_or_default().trim_end_matches('.');
+                Outcome::Failed(NoReply::NotSent(why.into())).into_reply()
+            }
+        };
+        if let Ok(Value::Object(result)) = &mut reply
+            && protocol::is_modern(&self.request.params)
+        {
+            result.entry("resultType").or_insert("complete".into());
+        }
+        reply
+    }
+
+    /// Parses strictly what the gate's decision rests on.
+    fn take_call(&mut self) -> Result<Call, Value> {
+        let params = &mut self.request.params;
+        let arguments = match params.get_mut("arguments").map(Value::take) {
+            Some(arguments @ Value::Object(_)) => arguments,
+            None | Some(Value::Null) => json!({}),
+            Some(_) => return Err(error(code::INVALID_PARAMS, "`arguments` is not an object")),
+        };
+        let name = params["name"].as_str();
+        Ok(Call::new(
+            name.ok_or_else(|| error(code::INVALID_PARAMS, "`name` is not a string"))?,
+            arguments,
+        ))
+    }
+
+    /// Acts on the state and answers that a repeated call brings, and leaves only the server's own
+    /// in the request. Says whether the person dismissed our form.
+    async fn resume(&mut self, call: &mut Call) -> Result<bool, Value> {
+        let (gateway, params) = (&self.session.gateway, &mut self.request.params);
+        let Some(handle) = remove(params, "requestState").filter(|state| !state.is_null()) else {
+            // Without our state, an answer to our form is only the caller's word.
+            params.get_mut("inputResponses").map(|responses| remove(responses, OUR_FORM));
+            return Ok(false);
+        };
+        let paused = gateway.resume(call, handle.as_str().unwrap_or_default()).await;
+        match paused.map_err(unrecorded)? {
+            None => Err(error(
+                code::INVALID_PARAMS,
+                "this call did not run: its requestState is invalid, expired, already used or \
+                 another call's. It can be repeated without one.",
+            )),
+            Some(Paused::ForServer(state)) => {
+                if let Some(state) = state {
+                    params["requestState"] = state;
+                }
+                Ok(false)
+            }
+            Some(Paused::ForApproval(approval)) => {
+                let responses = remove(params, "inputResponses").unwrap_or_default();
+                let Some((approval, answer)) = approval.zip(responses.get(OUR_FORM)) else {
+                    return Ok(false);
+                };
+                let Some(choice) = Choice::from_form(answer) else { return Ok(true) };
+                gateway.ledger().answer(&approval, choice, BY_FORM).await.map_err(unrecorded)?;
+                Ok(false)
+            }
+        }
+    }
+
+    async fn invoke(&self, call: Call, was_dismissed: bool) -> Reply {
+        let gateway = &self.session.gateway;
+        let round =
+            Round { exchange: self, channel: self.channel(), server_state: Mutex::default() };
+        let outcome = gateway.invoke(call.clone(), &round).await;
+        let server_state = round.server_state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let handle = match (&outcome, server_state) {
+            // Showing a dismissed form again at once would nag.
+            (Outcome::Pending { approval, .. }, _)
+                if round.channel == Channel::NextRound && !was_dismissed =>
+            {
+                let handle =
+                    gateway.pause_for_approval(&call, approval).await.map_err(unrecorded)?;
+                let mut form = approval.form();
+                form["mode"] = "form".into();
+                let requests = json!({OUR_FORM: {"method": "elicitation/create", "params": form}});
+                return Ok(
+                    json!({"resultType": "input_required", "inputRequests": requests, "requestState": handle}),
+                );
+            }
+            (Outcome::Ran(screened), Some(state)) => {
+                Some(gateway.pause_for_server(&call, screened, state).await.map_err(unrecorded)?)
+            }
+            _ => None,
+        };
+        let mut reply = outcome.into_reply();
+        protocol::label_forms(&mut reply, gateway.server());
+        if let (Ok(result), Some(handle)) = (&mut reply, handle) {
+            result["requestState"] = handle.into();
+        }
+        reply
+    }
+}

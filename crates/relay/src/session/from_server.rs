@@ -1,0 +1,144 @@
+//! Everything that a server sends, one message at a time and in its order.
+
+use std::sync::Arc;
+
+use guardrails_gate::{NoReply, Untrusted, Verdict};
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use super::requests::{Awaited, Reply};
+use super::{MAX_IN_FLIGHT, Outbox, Session};
+use crate::message::error;
+use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, code};
+use crate::{Incoming, Message, Notification, Request, Response};
+
+impl Session {
+    pub(super) async fn relay_server(self: Arc<Self>, mut incoming: mpsc::Receiver<Incoming>) {
+        while let Some(arrival) = incoming.recv().await {
+            match arrival {
+                Incoming::Message {
+                    message: Message::Response(Response { id, reply }), ..
+                } => {
+                    self.deliver(id.as_u64(), Ok(reply)).await;
+                }
+                Incoming::Message { message: Message::Request(request), during } => {
+                    let id = request.id.clone();
+                    if let Err(refusal) = self.relay_request(request, during).await {
+                        // A server that floods us and reads nothing gets no more refusals.
+                        let _ = self.server.try_send(Message::response(id, Err(refusal)));
+                    }
+                }
+                Incoming::Message { message: Message::Notification(notification), during } => {
+                    self.relay_notification(notification, during).await;
+                }
+                Incoming::Lost { id: None, why } => self.fail_all(&why),
+                Incoming::Lost { id, why } => self.deliver(id, Err(why)).await,
+            }
+        }
+        self.requests().server_is_gone = true;
+        self.requests().awaited_from_server.clear();
+        self.server_gone.cancel();
+    }
+
+    /// Hands a reply to whoever waits for it. One that nobody asked for is dropped.
+    async fn deliver(&self, id: Option<u64>, reply: Result<Reply, NoReply>) {
+        let Some(forwarded) = id.and_then(|id| self.requests().awaited_from_server.remove(&id))
+        else {
+            return;
+        };
+        let (turn, turn_over) = oneshot::channel();
+        drop(forwarded.answered.send((reply, Some(turn))));
+        let _ = turn_over.await;
+    }
+
+    fn fail_all(&self, why: &NoReply) {
+        let mut requests = self.requests();
+        let calls = requests.awaited_from_server.extract_if(.., |_, forwarded| {
+            !forwarded.from.as_ref().is_some_and(|asker| asker.is_subscription)
+        });
+        calls.for_each(|(_, forwarded)| drop(forwarded.answered.send((Err(why.clone()), None))));
+    }
+
+    async fn relay_request(&self, request: Request, during: Option<u64>) -> Result<(), Value> {
+        let Request { id, method, mut params } = request;
+        let route =
+            protocol::server_route(&method).filter(|_| !method.starts_with("notifications/"));
+        let route = route.ok_or_else(|| error(code::METHOD_NOT_FOUND, "Method not found"))?;
+        protocol::remove(&mut params, "task");
+        let screened = self.gateway.screen(&method, route, Untrusted::result(params)).await;
+        if screened.verdict() == Verdict::Block {
+            let why = format!("withheld as a likely prompt injection ({})", screened.categories());
+            return Err(error(code::REFUSED, why));
+        }
+        let mut params = screened.into_reply()?;
+        if method == "elicitation/create" {
+            protocol::label_form(&mut params, self.gateway.server());
+        }
+        let (outbox, id) = {
+            let mut requests = self.requests();
+            let outbox = requests.outbox(during, false);
+            let outbox = outbox.filter(|_| requests.awaited_from_host.len() < MAX_IN_FLIGHT);
+            let outbox =
+                outbox.ok_or_else(|| error(code::BUSY, "the host cannot take a request now"))?;
+            let ours = requests.next_id();
+            requests.awaited_from_host.insert(ours, Awaited::ByServer(id));
+            (outbox, ours)
+        };
+        let _ = outbox.send(Message::request(id, &method, params)).await;
+        Ok(())
+    }
+
+    async fn relay_notification(
+        &self,
+        notification: Notification,
+        during: Option<u64>,
+    ) -> Option<()> {
+        let Notification { method, mut params } = notification;
+        let route =
+            protocol::server_route(&method).filter(|_| method.starts_with("notifications/"))?;
+        if method == "notifications/tools/list_changed" {
+            self.gateway.forget_tools();
+        }
+        let outbox = self.readdress(&method, &mut params, during)?;
+        let params = self.gateway.screen(&method, route, Untrusted::result(params)).await;
+        outbox.send(Message::notification(&method, params.into_reply().ok()?)).await.ok()
+    }
+
+    /// Puts the host's ids and tokens in place of the server's, and finds the way to the host.
+    /// `None` for one that names nothing in flight, over which some hosts hang up.
+    fn readdress(&self, method: &str, params: &mut Value, during: Option<u64>) -> Option<Outbox> {
+        let mut requests = self.requests();
+        let mut outbox = None;
+        if let Some(subscription) =
+            params.get_mut("_meta").and_then(|meta| meta.get_mut(META_SUBSCRIPTION))
+        {
+            let asker = requests.asker(subscription.as_u64())?;
+            (*subscription, outbox) = (asker.id.clone(), Some(asker.outbox.clone()));
+        }
+        match method {
+            "notifications/progress" => {
+                let token = params.get_mut("progressToken")?;
+                let asker = requests.with_progress_token(token)?;
+                *token = asker.progress.as_ref()?.1.clone();
+                Some(asker.outbox.clone())
+            }
+            CANCELLED => {
+                let id = params.get_mut("requestId")?;
+                let is_it = |_: &u64, awaited: &mut Awaited| matches!(awaited, Awaited::ByServer(own) if own == id);
+                let withdrawn = requests.awaited_from_host.extract_if(is_it).next();
+                if let Some((ours, _)) = withdrawn {
+                    *id = json!(ours);
+                    return requests.outbox(during, false);
+                }
+                // A modern server ends a subscription this way.
+                let asker =
+                    requests.asker(id.as_u64()).filter(|asker| asker.is_subscription)?.clone();
+                requests.close(&asker.id);
+                asker.cancel.cancel();
+                *id = asker.id;
+                Some(asker.outbox)
+            }
+            _ => outbox.or_else(|| requests.outbox(during, method != "notifications/message")),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! `tools/list`: the host's own, and the one that the gateway fetches to judge a call.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use guardrails_gate::{Listing, Refusal, Route};
+use serde_json::{Map, Value, json};
+
+use super::exchange::{Exchange, no_reply};
+use super::requests::Reply;
+use crate::message::error;
+use crate::protocol::{META_CAPABILITIES, META_CLIENT, META_VERSION, code};
+
+const MAX_PAGES: usize = 1000;
+const MAX_TOOLS: usize = 10_000;
+const FETCH_TIME: Duration = Duration::from_secs(30);
+
+impl Exchange {
+    pub async fn list_tools(&self) -> Reply {
+        let gateway = &self.session.gateway;
+        let mut reply = self.forward(self.request.params.clone()).await.map_err(no_reply)?;
+        let tools = reply.as_mut().map(take_tools).unwrap_or_default();
+        let mut result = self.screen(Route::Aside, reply).await?;
+        let is_first = self.request.params["cursor"].is_null();
+        let is_whole = is_first && !result["nextCursor"].is_string();
+        if !is_whole {
+            // Pins are set on a whole list, and this host may never ask for the other pages.
+            let knows_page = || {
+                tools
+                    .iter()
+                    .all(|tool| tool["name"].as_str().is_none_or(|name| gateway.knows(name)))
+            };
+            self.fetch_tools_unless(knows_page).await?;
+        }
+        let listing = if is_whole { Listing::Whole } else { Listing::Page };
+        result["tools"] = gateway.list(tools, listing).await.map_err(unrecorded)?.into();
+        if let Some(scope) = result.get_mut("cacheScope") {
+            // What is left of the list depends on this gateway's pins and policy.
+            *scope = "private".into();
+        }
+        Ok(result)
+    }
+
+    /// Fetches every page of the tool list, unless `is_known` holds. If the server cannot list its
+    /// tools they stay unknown, and calling one asks.
+    pub async fn fetch_tools_unless(&self, is_known: impl Fn() -> bool) -> Result<(), Value> {
+        if is_known() {
+            return Ok(());
+        }
+        self.keep_server_turn(None);
+        let _one_at_a_time = self.session.fetching_tools.lock().await;
+        if is_known() {
+            return Ok(());
+        }
+        let fetched = tokio::time::timeout(FETCH_TIME, self.fetch_pages()).await;
+        let fetched = fetched.unwrap_or_else(|_| Err(failed("it took too long")));
+        let listed = match fetched {
+            Ok(Some(tools)) => {
+                self.session.gateway.list(tools, Listing::Whole).await.map(drop).map_err(unrecorded)
+            }
+            Ok(None) => Ok(()),
+            Err(error) => Err(error),
+        };
+        self.keep_server_turn(None);
+        listed
+    }
+
+    async fn fetch_pages(&self) -> Result<Option<Vec<Value>>, Value> {
+        // A modern request stands alone, so ours says about the client what the host's did.
+        let hosts = &self.request.params["_meta"];
+        let meta = [META_VERSION, META_CAPABILITIES, META_CLIENT].into_iter();
+        let meta: Map<_, _> =
+            meta.filter_map(|key| Some((key.into(), hosts.get(key)?.clone()))).collect();
+        let mut params = if meta.is_empty() { json!({}) } else { json!({"_meta": meta}) };
+        let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
+        while cursors.len() < MAX_PAGES && tools.len() <= MAX_TOOLS {
+            let Ok(mut page) =
+                self.send("tools/list", params.clone(), None).await.map_err(no_reply)?
+            else {
+                return Ok(None);
+            };
+            tools.append(&mut take_tools(&mut page));
+            match page["nextCursor"].as_str() {
+                None => return Ok(Some(tools)),
+                Some(cursor) if cursors.insert(cursor.to_owned()) => {
+                    params["cursor"] = cursor.into()
+                }
+                Some(_) => return Err(failed("its pages go round in a circle")),
+            }
+        }
+        Err(failed(&format!("it has over {MAX_PAGES} pages or {MAX_TOOLS} tools")))
+    }
+}
+
+fn take_tools(result: &mut Value) -> Vec<Value> {
+    match result.get_mut("tools").map(Value::take) {
+        Some(Value::Array(tools)) => tools,
+        _ => Vec::new(),
+    }
+}
+
+fn failed(why: &str) -> Value {
+    error(code::INTERNAL_ERROR, format!("the server's tool list could not be read: {why}"))
+}
+
+pub fn unrecorded(cause: guardrails_gate::store::StoreError) -> Value {
+    error(code::INTERNAL_ERROR, Refusal::from(cause))
+}

@@ -1,0 +1,121 @@
+//! The requests that are in flight in each direction.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+
+use guardrails_gate::NoReply;
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Outbox;
+
+/// A result or a JSON-RPC error object.
+pub type Reply = Result<Value, Value>;
+
+/// While it is held, no later message from the server is relayed. That keeps the server's order
+/// although each reply is screened by the task that waited for it.
+pub type ServerTurn = oneshot::Sender<()>;
+
+#[derive(Default)]
+pub struct Requests {
+    last_id: u64,
+    /// By the id that the server knows.
+    pub awaited_from_server: BTreeMap<u64, Forwarded>,
+    /// By the id that the host knows.
+    pub awaited_from_host: HashMap<u64, Awaited>,
+    /// By the host's own id, as JSON.
+    cancels: HashMap<String, Cancel>,
+    /// The forms on the host's screen, by approval, each with the way to take it down.
+    pub forms: HashMap<String, Arc<CancellationToken>>,
+    pub unprompted: Option<Outbox>,
+    /// Whether the host's handshake declared forms.
+    pub offers_forms: bool,
+    pub server_is_gone: bool,
+}
+
+/// A request that the server has yet to answer.
+pub struct Forwarded {
+    pub answered: oneshot::Sender<(Result<Reply, NoReply>, Option<ServerTurn>)>,
+    /// `None` for the gateway's own.
+    pub from: Option<Asker>,
+}
+
+/// The host's side of a forwarded request.
+#[derive(Clone)]
+pub struct Asker {
+    pub id: Value,
+    pub outbox: Outbox,
+    /// Its progress token as the server knows it, and as the host does.
+    pub progress: Option<(Value, Value)>,
+    pub is_subscription: bool,
+    pub cancel: CancellationToken,
+}
+
+/// Who waits for a host's answer.
+pub enum Awaited {
+    ByGateway(oneshot::Sender<Reply>),
+    /// The server, under this id of its own.
+    ByServer(Value),
+}
+
+/// A request's cancellation, with the host's notice if it sent one.
+#[derive(Clone, Default)]
+pub struct Cancel {
+    pub token: CancellationToken,
+    pub notice: Arc<OnceLock<Value>>,
+}
+
+impl From<CancellationToken> for Cancel {
+    fn from(token: CancellationToken) -> Self {
+        Self { token, notice: Arc::default() }
+    }
+}
+
+impl Requests {
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    /// Notes a host's request, unless one with that id is in flight.
+    pub fn open(&mut self, id: &Value) -> Option<Cancel> {
+        match self.cancels.entry(id.to_string()) {
+            std::collections::hash_map::Entry::Occupied(_) => None,
+            free => Some(free.or_default().clone()),
+        }
+    }
+
+    pub fn close(&mut self, id: &Value) {
+        self.cancels.remove(&id.to_string());
+    }
+
+    pub fn cancel(&mut self, notice: &Value) {
+        if let Some(cancel) = self.cancels.remove(&notice["requestId"].to_string()) {
+            let _ = cancel.notice.set(notice.clone());
+            cancel.token.cancel();
+        }
+    }
+
+    pub fn askers(&self) -> impl DoubleEndedIterator<Item = &Asker> {
+        self.awaited_from_server.values().filter_map(|forwarded| forwarded.from.as_ref())
+    }
+
+    pub fn asker(&self, id: Option<u64>) -> Option<&Asker> {
+        self.awaited_from_server.get(&id?)?.from.as_ref()
+    }
+
+    pub fn with_progress_token(&self, token: &Value) -> Option<&Asker> {
+        self.askers().find(|asker| asker.progress.as_ref().is_some_and(|(sent, _)| sent == token))
+    }
+
+    /// Where a server's message goes when nothing in it names a request. Over stdio all outboxes are
+    /// one. Over HTTP, what a call caused goes with the newest call, and news on the open stream.
+    pub fn outbox(&self, during: Option<u64>, is_news: bool) -> Option<Outbox> {
+        let named = self.asker(during).map(|asker| &asker.outbox);
+        let newest = self.askers().rfind(|asker| !asker.is_subscription).map(|asker| &asker.outbox);
+        let open = self.unprompted.as_ref();
+        let order = if is_news { [named, open, newest] } else { [named, newest, open] };
+        order.into_iter().flatten().find(|outbox| !outbox.is_closed()).cloned()
+    }
+}

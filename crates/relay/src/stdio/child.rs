@@ -1,0 +1,113 @@
+//! A server behind a pair of byte streams, usually those of a child process.
+
+use std::ffi::OsString;
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::lines::{self, Lines};
+use crate::connection::QUEUE;
+use crate::{Connection, Incoming};
+
+/// How long a server gets to exit by itself, first after its input ends and then after SIGTERM.
+const GRACE: Duration = Duration::from_millis(750);
+
+/// How to start a server.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// The program and its arguments. No shell is involved.
+    pub command: Vec<OsString>,
+    /// Its whole environment, or `None` to inherit ours.
+    pub environment: Option<Vec<(OsString, OsString)>>,
+}
+
+/// Starts a server in a process group of its own, which ends with the connection. It inherits
+/// standard error.
+pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
+    let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    // On Windows this is what finds `npx.cmd` for `npx`.
+    let program = which::which(program).map_err(|_| {
+        io::Error::new(io::ErrorKind::NotFound, "no such program, or it is not executable")
+    })?;
+    let mut command = CommandWrap::with_new(program, |command| {
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        if let Some(environment) = &launch.environment {
+            command.env_clear().envs(environment.iter().cloned());
+        }
+    });
+    command.wrap(KillOnDrop);
+    #[cfg(unix)]
+    command.wrap(process_wrap::tokio::ProcessGroup::leader());
+    #[cfg(target_os = "linux")]
+    command.wrap(process_wrap::tokio::PropagateThreadDeath::default());
+    #[cfg(windows)]
+    command.wrap(process_wrap::tokio::JobObject);
+
+    let mut child = command.spawn()?;
+    let pipes = child.stdout().take().zip(child.stdin().take());
+    let (output, input) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    let Connection { outgoing, incoming, stop, task: streams } = connect(output, input, limit);
+    let stopping = stop.clone();
+    let task = tokio::spawn(async move {
+        tokio::select! {
+            status = child.wait() => if let Ok(status) = status && !status.success() {
+                tracing::warn!(%status, "the server exited");
+            },
+            () = stopping.cancelled() => wind_down(&mut *child).await,
+        }
+        // What it started may outlive it, and hold its output open.
+        let _ = child.start_kill();
+        let _ = timeout(GRACE, child.wait()).await;
+        let reading = streams.abort_handle();
+        if timeout(GRACE, streams).await.is_err() && stopping.is_cancelled() {
+            reading.abort();
+        }
+    });
+    Ok(Connection { outgoing, incoming, stop, task })
+}
+
+/// The order that the specification gives: end of input, then SIGTERM. The caller kills.
+async fn wind_down(child: &mut dyn ChildWrapper) {
+    if timeout(GRACE, child.wait()).await.is_err() {
+        #[cfg(unix)]
+        let _ = child.signal(15);
+        let _ = timeout(GRACE, child.wait()).await;
+    }
+}
+
+/// Talks to a server over its `output` and `input`. Stopping it closes the input.
+pub fn connect(
+    output: impl AsyncRead + Send + Unpin + 'static,
+    mut input: impl AsyncWrite + Send + Unpin + 'static,
+    limit: usize,
+) -> Connection {
+    let (outgoing, mut to_write) = mpsc::channel(QUEUE);
+    let (received, incoming) = mpsc::channel(QUEUE);
+    let stop = CancellationToken::new();
+    let stopping = stop.clone();
+    tokio::spawn(async move {
+        stopping.run_until_cancelled(lines::write_all(&mut to_write, &mut input)).await;
+        let _ = tokio::io::AsyncWriteExt::shutdown(&mut input).await;
+    });
+    let task = tokio::spawn(async move {
+        let mut lines = Lines::new(output, limit);
+        while let Ok(Some(line)) = lines.next().await {
+            let arrivals = match line {
+                Ok(line) => Incoming::parse(line, None),
+                Err(oversize) => Incoming::malformed(oversize).into_iter().collect(),
+            };
+            for arrival in arrivals {
+                if received.send(arrival).await.is_err() {
+                    return;
+                }
+            }
+        }
+    });
+    Connection { outgoing, incoming, stop, task }
+}

@@ -1,0 +1,127 @@
+//! A host behind a pair of byte streams, usually our standard input and output.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use guardrails_gate::Gateway;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::lines::{self, Lines};
+use crate::connection::QUEUE;
+use crate::protocol::code;
+use crate::{Asking, Connection, Malformed, Message, Outbox, Request, Session, Upstream};
+
+/// How long requests that are in flight when the input ends get to finish.
+const DRAIN: Duration = Duration::from_secs(2);
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+type Input = Box<dyn AsyncRead + Send + Unpin>;
+type Output = Box<dyn AsyncWrite + Send + Unpin>;
+
+/// Which side ended a session.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ended {
+    /// The host hung up, or `shutdown` came.
+    Host,
+    /// The server went away first.
+    Server,
+}
+
+/// Relays between a host and a server until one of them ends or `shutdown` completes, and then
+/// stops the server.
+pub async fn serve(
+    (input, mut output): (Input, Output),
+    (gateway, asking): (Gateway<Upstream>, Asking),
+    server: Connection,
+    limit: usize,
+    shutdown: impl Future<Output = ()>,
+) -> Ended {
+    let session = Session::start(gateway, asking, server);
+    let (outbox, mut to_write) = mpsc::channel(QUEUE);
+    session.set_unprompted(Some(outbox.clone()));
+    let writing = tokio::spawn(async move { lines::write_all(&mut to_write, &mut output).await });
+    // A task, because the runtime polls its main future only after a system call.
+    let mut reading = tokio::spawn(read(Lines::new(input, limit), session.clone(), outbox.clone()));
+    let ended = tokio::select! {
+        biased;
+        _ = &mut reading => Ended::Host,
+        () = shutdown => Ended::Host,
+        () = outbox.closed() => Ended::Host,
+        () = session.server_gone() => if session.is_draining() { Ended::Host } else { Ended::Server },
+    };
+    reading.abort();
+    session.close().await;
+    drop(outbox);
+    let _ = timeout(LAST_WRITES, writing).await;
+    ended
+}
+
+async fn read(mut lines: Lines<Input>, session: Arc<Session>, outbox: Outbox) {
+    while let Ok(Some(line)) = lines.next().await {
+        let size = line.as_ref().map_or(0, |line| line.len());
+        let refusals = match line.map_or_else(|oversize| Ok(Err(oversize)), Message::parse) {
+            Ok(Ok(message)) => session.receive(message, size, &outbox).err().into_iter().collect(),
+            Ok(Err(malformed)) => vec![malformed.refusal()],
+            Err(batch) => refuse_batch(batch),
+        };
+        for refusal in refusals {
+            let _ = outbox.send(refusal).await;
+        }
+    }
+    let _ = timeout(DRAIN, session.drain()).await;
+}
+
+/// Only one past revision had batches. Each request in one gets an error, so none is left waiting.
+fn refuse_batch(batch: Vec<Result<Message, Malformed>>) -> Vec<Message> {
+    let mut ids: Vec<_> = batch
+        .into_iter()
+        .filter_map(|element| match element {
+            Ok(Message::Request(Request { id, .. })) => Some(id),
+            _ => None,
+        })
+        .collect();
+    if ids.is_empty() {
+        ids.push(serde_json::Value::Null);
+    }
+    let why = "batches are not supported; send each message on a line of its own";
+    ids.into_iter().map(|id| Message::error(id, code::INVALID_REQUEST, why)).collect()
+}
+
+/// Our standard input and output. Call it inside the runtime.
+///
+/// Hosts give us pipes or sockets, which the runtime can poll itself. Tokio's own handles, which
+/// serve for files and terminals, cost two thread switches a message.
+pub fn standard_streams() -> (Input, Output) {
+    #[cfg(unix)]
+    let (input, output) = {
+        use std::os::fd::{AsFd, BorrowedFd};
+
+        use tokio::net::UnixStream;
+        use tokio::net::unix::pipe::{Receiver, Sender};
+
+        let socket = |fd: BorrowedFd| {
+            let socket = std::os::unix::net::UnixStream::from(fd.try_clone_to_owned()?);
+            socket.local_addr()?;
+            socket.set_nonblocking(true)?;
+            UnixStream::from_std(socket)
+        };
+        let (input, output) = (std::io::stdin(), std::io::stdout());
+        let (input, output) = (input.as_fd(), output.as_fd());
+        let pipe = input.try_clone_to_owned().and_then(Receiver::from_owned_fd);
+        let input =
+            pipe.map(|p| Box::new(p) as Input).or_else(|_| socket(input).map(|s| Box::new(s) as _));
+        let pipe = output.try_clone_to_owned().and_then(Sender::from_owned_fd);
+        let output = pipe
+            .map(|p| Box::new(p) as Output)
+            .or_else(|_| socket(output).map(|s| Box::new(s) as _));
+        (input.ok(), output.ok())
+    };
+    #[cfg(not(unix))]
+    let (input, output): (Option<Input>, Option<Output>) = (None, None);
+    (
+        input.unwrap_or_else(|| Box::new(tokio::io::stdin())),
+        output.unwrap_or_else(|| Box::new(tokio::io::stdout())),
+    )
+}

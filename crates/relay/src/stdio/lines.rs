@@ -1,0 +1,77 @@
+//! Reads and writes lines in bounded memory.
+
+use std::io;
+
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::mpsc;
+
+use crate::{Malformed, Message};
+
+/// The size of a pipe.
+const READ_BUFFER: usize = 64 << 10;
+/// A buffer that one large message grew is not kept.
+const KEPT_BUFFER: usize = 1 << 20;
+/// How much of each end of an oversize line is kept, to find its id.
+const END: usize = 256;
+
+pub struct Lines<R> {
+    reader: BufReader<R>,
+    line: Vec<u8>,
+    limit: usize,
+}
+
+impl<R: AsyncRead + Unpin> Lines<R> {
+    pub fn new(reader: R, limit: usize) -> Self {
+        Self { reader: BufReader::with_capacity(READ_BUFFER, reader), line: Vec::new(), limit }
+    }
+
+    /// The next line that is not blank, or `None` at the end. One over the limit is skipped.
+    pub async fn next(&mut self) -> io::Result<Option<Result<&[u8], Malformed>>> {
+        self.line.clear();
+        self.line.shrink_to(KEPT_BUFFER);
+        let mut head: Option<Vec<u8>> = None;
+        loop {
+            let buffered = self.reader.fill_buf().await?;
+            let at_end = buffered.is_empty();
+            let line_feed = memchr::memchr(b'\n', buffered);
+            let taken = line_feed.unwrap_or(buffered.len());
+            self.line.extend_from_slice(&buffered[..taken]);
+            self.reader.consume(taken + usize::from(line_feed.is_some()));
+            if head.is_some() || self.line.len() > self.limit {
+                head.get_or_insert_with(|| self.line[..END.min(self.line.len())].to_vec());
+                self.line.drain(..self.line.len().saturating_sub(END));
+                self.line.shrink_to(KEPT_BUFFER);
+            }
+            if line_feed.is_none() && !at_end {
+                continue;
+            }
+            if let Some(head) = head {
+                return Ok(Some(Err(Malformed::oversize(&head, &self.line, self.limit))));
+            }
+            if !self.line.trim_ascii().is_empty() {
+                return Ok(Some(Ok(&self.line)));
+            }
+            if at_end {
+                return Ok(None);
+            }
+            self.line.clear();
+        }
+    }
+}
+
+/// Writes each message as a line, until there are no more or the reader is gone.
+pub async fn write_all(
+    messages: &mut mpsc::Receiver<Message>,
+    writer: &mut (impl AsyncWrite + Unpin),
+) -> io::Result<()> {
+    let mut line = Vec::new();
+    while let Some(message) = messages.recv().await {
+        message.write_to(&mut line);
+        line.push(b'\n');
+        writer.write_all(&line).await?;
+        writer.flush().await?;
+        line.clear();
+        line.shrink_to(KEPT_BUFFER);
+    }
+    Ok(())
+}

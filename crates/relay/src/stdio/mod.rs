@@ -1,0 +1,8 @@
+//! The stdio transport: one JSON message a line, toward a host or a server.
+
+mod child;
+mod host;
+mod lines;
+
+pub use child::{Launch, connect, spawn};
+pub use host::{Ended, serve, standard_streams};
