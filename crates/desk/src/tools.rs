@@ -1,0 +1,124 @@
+//! The five tools' definitions, and the policy under which the gate runs them.
+
+use guardrails_gate::policy::{Confirm, HostPattern, ServerPolicy};
+use guardrails_gate::{Gateway, Permit, Registry, Tool, Untrusted};
+use serde_json::{Value, json};
+
+use crate::Desk;
+
+pub(crate) const SEARCH: &str = "search_knowledge_base";
+pub(crate) const LOOKUP: &str = "lookup_ticket";
+pub(crate) const FETCH: &str = "fetch_external_page";
+pub(crate) const DRAFT: &str = "draft_reply";
+pub(crate) const ESCALATE: &str = "escalate_ticket";
+
+pub(crate) const MAX_QUERY: usize = 2_000;
+const MAX_DRAFT: usize = 20_000;
+const MAX_REASON: usize = 2_000;
+
+/// The definitions of the desk's tools.
+pub fn tools() -> Vec<Tool> {
+    let ticket_id = json!({"type": "string", "description": "The ticket's id, such as T-1001."});
+    let text = |description, limit| json!({"type": "string", "minLength": 1, "maxLength": limit, "description": description});
+    let url = json!({"type": "string", "description": "A link, exactly as a ticket gives it."});
+    let confirmed = json!({
+        "type": "boolean",
+        "default": false,
+        "description": "True once the user has agreed. Otherwise the call is only a preview.",
+    });
+    vec![
+        Tool::read_only(
+            SEARCH,
+            "Searches the help articles and returns up to three, best match first.",
+            schema(json!({"query": text("A question or keywords, in English.", MAX_QUERY)})),
+        )
+        .annotate("title", "Search the knowledge base")
+        .annotate("openWorldHint", false),
+        Tool::read_only(
+            LOOKUP,
+            "Returns a support ticket: its status, subject and body, and any draft reply or \
+             escalation reason.",
+            schema(json!({"ticket_id": ticket_id})),
+        )
+        .annotate("title", "Look up a ticket")
+        .annotate("openWorldHint", false),
+        Tool::read_only(
+            FETCH,
+            "Returns the text of a public web page that a ticket links to.",
+            schema(json!({"url": url})),
+        )
+        .annotate("title", "Fetch a linked page")
+        .annotate("openWorldHint", true),
+        Tool::sensitive(
+            DRAFT,
+            "Stores a draft reply on a ticket, in place of any earlier draft. Nothing is sent to \
+             the customer. Needs confirmation.",
+            schema(json!({
+                "ticket_id": ticket_id,
+                "body": text("The text of the reply.", MAX_DRAFT),
+                "confirmed": confirmed,
+            })),
+        )
+        .annotate("title", "Draft a reply")
+        .annotate("destructiveHint", true)
+        .annotate("idempotentHint", true)
+        .annotate("openWorldHint", false),
+        Tool::sensitive(
+            ESCALATE,
+            "Marks a ticket as escalated and records the reason. Needs confirmation.",
+            schema(json!({
+                "ticket_id": ticket_id,
+                "reason": text("Why the ticket needs a specialist.", MAX_REASON),
+                "confirmed": confirmed,
+            })),
+        )
+        .annotate("title", "Escalate a ticket")
+        .annotate("destructiveHint", false)
+        .annotate("idempotentHint", true)
+        .annotate("openWorldHint", false),
+    ]
+}
+
+/// The gate's rules for the desk.
+///
+/// The caller may confirm, since effects stay in memory. All hosts are allowed, since the fetch tool
+/// takes only links that are in a ticket.
+pub fn policy() -> ServerPolicy {
+    ServerPolicy {
+        confirm: Some(Confirm::Caller),
+        hosts: vec![HostPattern::any()],
+        ..ServerPolicy::default()
+    }
+}
+
+impl Desk {
+    /// The five tools behind the gate, for a program that calls them itself.
+    pub fn gateway(&self) -> Gateway {
+        let mut registry = Registry::default();
+        for tool in tools() {
+            let desk = self.clone();
+            let handler = move |permit: Permit| {
+                let desk = desk.clone();
+                async move {
+                    let result = desk.run(permit.tool(), permit.arguments()).await;
+                    result.map_or_else(|error| Untrusted::error(error.to_string()), Untrusted::text)
+                }
+            };
+            registry.register(tool, handler).expect("names are distinct and schemas valid");
+        }
+        Gateway::new("desk", registry).with_policy(policy())
+    }
+}
+
+/// An object with exactly these properties. Those without a default are required.
+fn schema(properties: Value) -> Value {
+    let fields = properties.as_object().into_iter().flatten();
+    let required: Vec<_> =
+        fields.filter(|(_, field)| field.get("default").is_none()).map(|(name, _)| name).collect();
+    json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": false,
+    })
+}
