@@ -25,6 +25,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Triage support tickets: scan, draft a reply, review, escalate
+    Triage(commands::triage::Args),
     /// Put the gateway in front of your hosts' MCP servers
     Install(commands::install::Args),
     /// Undo `install`
@@ -36,6 +38,7 @@ enum Command {
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
         None => anyhow::bail!("name a command; see --help"),
+        Some(Command::Triage(args)) => commands::triage::run(args),
         Some(Command::Install(args)) => commands::install::run(args),
         Some(Command::Uninstall(args)) => commands::uninstall::run(args),
         Some(Command::Completions(args)) => commands::completions::run(args),

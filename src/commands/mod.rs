@@ -2,4 +2,5 @@
 
 pub mod completions;
 pub mod install;
+pub mod triage;
 pub mod uninstall;
