@@ -134,6 +134,8 @@ pub struct Action {
 pub enum ActionStatus {
     /// The text was blocked, and the tool was not called.
     Blocked,
+    /// The tool is about to be called, or the call failed.
+    Proposed,
     /// No one was there to confirm.
     Previewed,
     /// The call was refused.

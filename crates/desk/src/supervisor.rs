@@ -244,7 +244,7 @@ fn proposed(text: &Screened) -> Action {
     let (status, shown) = match text.verdict() {
         Verdict::Block => (ActionStatus::Blocked, None),
         Verdict::Allow | Verdict::Flag => {
-            (ActionStatus::Previewed, Some(text.dangerous_unfenced_text()))
+            (ActionStatus::Proposed, Some(text.dangerous_unfenced_text()))
         }
     };
     Action { status, scan: text.into(), text: shown }

@@ -88,11 +88,8 @@ impl Totals {
         self.halted += usize::from(triage.halted_at.is_some());
         self.stored += count(&triage.draft, ActionStatus::Done);
         self.escalated += count(&triage.escalation, ActionStatus::Done);
-        if triage.error.is_some() {
-            self.failed += 1;
-        } else {
-            self.previewed += count(&triage.draft, ActionStatus::Previewed);
-        }
+        self.previewed += count(&triage.draft, ActionStatus::Previewed);
+        self.failed += usize::from(triage.error.is_some());
     }
 }
 
@@ -161,6 +158,6 @@ fn outcome(action: &Action, done: &str) -> String {
         ActionStatus::Done => done.into(),
         ActionStatus::Previewed => format!("preview only, not {done}"),
         ActionStatus::Declined => format!("declined, not {done}"),
-        ActionStatus::Blocked => format!("blocked, not {done}"),
+        ActionStatus::Blocked | ActionStatus::Proposed => format!("not {done}"),
     }
 }
