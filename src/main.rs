@@ -1,8 +1,12 @@
 //! The `mcp-guardrails-kit` command: parses the command line and reports the final error.
 
 mod commands;
+mod config;
 mod home;
 mod hosts;
+mod runtime;
+mod setup;
+mod stdio_gateway;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,18 +31,33 @@ struct Cli {
 enum Command {
     /// Triage support tickets: scan, draft a reply, review, escalate
     Triage(commands::triage::Args),
+    /// Run the triage desk as a stdio MCP server (the default)
+    Desk(commands::desk::Args),
+    /// Guard any MCP server, over stdio
+    Wrap(commands::wrap::Args),
     /// Put the gateway in front of your hosts' MCP servers
     Install(commands::install::Args),
     /// Undo `install`
     Uninstall(commands::uninstall::Args),
+    /// Answer pending calls, accept tool changes and release withheld text
+    Review(commands::review::Args),
+    /// Show each tool's tier and pin, the grants, and what is guarded
+    Tools(commands::tools::Args),
+    /// Show the audit trail
+    Log(commands::log::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
 
 fn run(cli: Cli) -> anyhow::Result<ExitCode> {
     match cli.command {
-        None => anyhow::bail!("name a command; see --help"),
         Some(Command::Triage(args)) => commands::triage::run(args),
+        None => commands::desk::run(Default::default()),
+        Some(Command::Desk(args)) => commands::desk::run(args),
+        Some(Command::Wrap(args)) => commands::wrap::run(args),
+        Some(Command::Review(args)) => commands::review::run(args),
+        Some(Command::Tools(args)) => commands::tools::run(args),
+        Some(Command::Log(args)) => commands::log::run(args),
         Some(Command::Install(args)) => commands::install::run(args),
         Some(Command::Uninstall(args)) => commands::uninstall::run(args),
         Some(Command::Completions(args)) => commands::completions::run(args),

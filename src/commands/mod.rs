@@ -1,6 +1,11 @@
 //! One module for each subcommand: its arguments and its `run`.
 
 pub mod completions;
+pub mod desk;
 pub mod install;
+pub mod log;
+pub mod review;
+pub mod tools;
 pub mod triage;
 pub mod uninstall;
+pub mod wrap;

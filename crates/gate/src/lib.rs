@@ -31,7 +31,7 @@ mod visible;
 
 pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
-pub use gateway::{CONSOLE_PATH, Gateway, Listing, Paused};
+pub use gateway::{APPROVAL_WAIT, CONSOLE_PATH, Gateway, Listing, Paused};
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::Secrets;
 pub use ledger::Ledger;
@@ -40,4 +40,4 @@ pub use quarantine::{Route, Screened, Untrusted};
 pub use refusal::Refusal;
 pub use registry::{Registry, RegistryError};
 pub use tool::{NoReply, Tool, Tools};
-pub use visible::{visible, visible_lines};
+pub use visible::{plain_name, visible, visible_lines};

@@ -39,7 +39,7 @@ fn is_hidden(c: char) -> bool {
 }
 
 /// A name chosen by a peer, reduced to what cannot carry a sentence or markup.
-pub(crate) fn plain_name(name: &str) -> String {
+pub fn plain_name(name: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
     name.chars().take(128).map(|c| if plain(c) { c } else { '?' }).collect()
 }

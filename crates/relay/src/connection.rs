@@ -1,5 +1,7 @@
 //! A server, as every transport presents it to a session.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use guardrails_gate::NoReply;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -55,7 +57,12 @@ impl Incoming {
     /// What a server's malformed message amounts to.
     pub fn malformed(malformed: Malformed) -> Option<Self> {
         let Malformed { id, has_method, is_rpc, is_oversize, cause, .. } = malformed;
-        tracing::warn!(cause, "dropped output from the server");
+        // Ever more seldom, so that a server which logs to its output cannot flood our log.
+        static DROPPED: AtomicU64 = AtomicU64::new(1);
+        let count = DROPPED.fetch_add(1, Ordering::Relaxed);
+        if count.is_power_of_two() {
+            tracing::warn!(count, cause, "dropped output from the server");
+        }
         let id = id.as_u64();
         let was_reply = is_rpc && !has_method && (id.is_some() || is_oversize);
         let why = NoReply::Unknown(format!("the server's reply was dropped because {cause}"));

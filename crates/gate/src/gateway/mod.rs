@@ -24,8 +24,8 @@ use crate::ledger::Recent;
 use crate::policy::{Rules, ServerPolicy};
 use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools};
 
-/// Ends before the 60 seconds after which hosts give up on a call.
-const APPROVAL_WAIT: Duration = Duration::from_secs(45);
+/// How long a call waits for a person. It ends before the 60 seconds after which hosts give up.
+pub const APPROVAL_WAIT: Duration = Duration::from_secs(45);
 
 /// Guards one server's tools for one agent.
 pub struct Gateway<T = Registry> {
@@ -108,10 +108,10 @@ impl<T: Sync> Gateway<T> {
         Self { secrets, ..self }
     }
 
-    /// Refuses every call that names one of these files or folders.
+    /// Refuses every call that names one of these files or folders, or any file with one of these names.
     #[must_use]
-    pub fn with_own_files(self, paths: &[PathBuf]) -> Self {
-        Self { own_files: OwnFiles::new(paths), ..self }
+    pub fn with_own_files(self, paths: &[PathBuf], names: &[&str]) -> Self {
+        Self { own_files: OwnFiles::new(paths, names), ..self }
     }
 
     /// Sets how long a call waits for an answer before it comes back pending.

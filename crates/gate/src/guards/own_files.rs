@@ -15,9 +15,9 @@ pub struct OwnFiles {
 }
 
 impl OwnFiles {
-    pub fn new(paths: &[PathBuf]) -> Self {
+    pub fn new(paths: &[PathBuf], names: &[&str]) -> Self {
         let home = std::env::home_dir();
-        let mut spellings = Vec::new();
+        let mut spellings: Vec<_> = names.iter().map(|name| folded(name)).collect();
         for path in paths.iter().filter_map(|path| std::path::absolute(path).ok()) {
             // A bare name such as `policy.toml` could be anyone's, so it keeps its `~/`.
             let from_home = home.as_ref().and_then(|home| path.strip_prefix(home).ok());

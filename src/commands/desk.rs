@@ -1,0 +1,41 @@
+//! `desk`: the triage desk as a stdio MCP server, behind the same relay and gate as any other.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use guardrails_desk::Desk;
+use guardrails_gate::Gateway;
+use guardrails_relay::{Connection, MAX_MESSAGE_BYTES, Upstream, stdio};
+
+use crate::stdio_gateway::Ask;
+use crate::{runtime, stdio_gateway};
+
+#[derive(clap::Args, Default)]
+#[command(after_help = "Example:\n  mcp-guardrails-kit desk --tickets tickets.jsonl")]
+pub struct Args {
+    /// Your own tickets, as JSON Lines or a JSON array, in place of the samples
+    #[arg(long, value_name = "FILE")]
+    tickets: Option<PathBuf>,
+    /// Where to ask for approvals
+    #[arg(long, value_enum, default_value_t)]
+    ask: Ask,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let desk = Desk::open(args.tickets.as_deref())?;
+    let gateway = Gateway::in_front_of("desk", "", Upstream)
+        .with_declared(guardrails_desk::tools())
+        .with_policy(guardrails_desk::policy());
+    runtime::block_on(async {
+        let server = connect(desk, MAX_MESSAGE_BYTES);
+        stdio_gateway::run(gateway, server, args.ask, MAX_MESSAGE_BYTES).await
+    })
+}
+
+/// Runs the desk's server inside this process.
+pub fn connect(desk: Desk, limit: usize) -> Connection {
+    let (ours, desks) = tokio::io::duplex(64 << 10);
+    tokio::spawn(desk.dangerous_serve_ungated(desks));
+    let (output, input) = tokio::io::split(ours);
+    stdio::connect(output, input, limit)
+}

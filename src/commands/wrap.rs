@@ -1,0 +1,89 @@
+//! `wrap`: guards any MCP server, over stdio.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use guardrails_gate::policy::ServerPolicy;
+use guardrails_gate::{Gateway, Secrets, visible};
+use guardrails_relay::Upstream;
+use guardrails_relay::stdio::{self, Launch};
+
+use crate::setup::{PolicyArg, Setup};
+use crate::stdio_gateway::Ask;
+use crate::{runtime, stdio_gateway};
+
+/// Programs that run the real server, which then gives the default name.
+const RUNNERS: [&str; 10] =
+    ["npx", "uvx", "uv", "pipx", "bunx", "bun", "deno", "node", "python", "python3"];
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  mcp-guardrails-kit wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes")]
+pub struct Args {
+    /// The server's name in the policy, in prompts and in the log [default: from the command]
+    #[arg(long, allow_hyphen_values = true)]
+    name: Option<String>,
+    /// Who owns grants, known links and suspicion; an agent's gateways share them
+    #[arg(long, default_value = "local")]
+    agent: String,
+    #[command(flatten)]
+    policy: PolicyArg,
+    /// Where to ask for approvals
+    #[arg(long, value_enum, default_value_t)]
+    ask: Ask,
+    /// The server's command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let setup = Setup::load(&args.policy)?;
+    let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+    let name = args.name.clone().unwrap_or_else(|| default_name(&words));
+    let servers = &setup.config.servers;
+    ensure!(
+        args.name.is_some()
+            || args.policy.file.is_none()
+            || servers.is_empty()
+            || servers.contains_key(&name),
+        "the policy has no [servers.{name}]; say which server this is with --name"
+    );
+    let environment = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let gateway = Gateway::in_front_of(&name, &words.join("\0"), Upstream)
+        .with_agent(&args.agent)
+        .with_secrets(Secrets::new(environment));
+    let gateway = setup.configure(gateway, ServerPolicy::default())?;
+    let limit = setup.config.limits.message_bytes;
+
+    runtime::block_on(async {
+        // First, so that the server starts while the database opens.
+        let launch = Launch { command: args.command.clone(), environment: None };
+        let server = stdio::spawn(&launch, limit)
+            .with_context(|| format!("cannot start `{}`", visible(&words[0])))?;
+        match setup.ledger().await {
+            Ok(ledger) => {
+                stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit).await
+            }
+            Err(error) => {
+                server.stop.cancel();
+                let _ = server.task.await;
+                Err(error)
+            }
+        }
+    })
+}
+
+/// `server-filesystem` for `npx -y @modelcontextprotocol/server-filesystem@1.2 ~/notes`.
+fn default_name(command: &[impl AsRef<str>]) -> String {
+    let stems =
+        command.iter().map(AsRef::as_ref).filter(|word| !word.starts_with('-')).map(|word| {
+            let file = Path::new(word).file_name().and_then(|file| file.to_str()).unwrap_or(word);
+            file.split(['@', '=', '.']).next().unwrap_or(file)
+        });
+    let mut names =
+        stems.filter(|stem| !stem.is_empty() && *stem != "run" && !RUNNERS.contains(stem));
+    names.next().unwrap_or("server").into()
+}

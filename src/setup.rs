@@ -1,0 +1,61 @@
+//! What the commands share: the folders, the policy, the ledger, and a gateway built from them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use guardrails_gate::policy::ServerPolicy;
+use guardrails_gate::{Gateway, Ledger};
+use guardrails_store::SqlStore;
+
+use crate::config::Config;
+use crate::home::Home;
+
+/// A name that no other file has, so that a call can be refused for it wherever it points.
+const DATABASE: &str = "guardrails-state.db";
+
+#[derive(clap::Args, Default)]
+pub struct PolicyArg {
+    /// The policy file [default: policy.toml in the kit's own folder]
+    #[arg(long = "policy", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+pub struct Setup {
+    pub home: Home,
+    pub config: Config,
+    policy_file: PathBuf,
+}
+
+impl Setup {
+    pub fn load(policy: &PolicyArg) -> anyhow::Result<Self> {
+        let home = Home::locate()?;
+        let policy_file = policy.file.clone().unwrap_or_else(|| home.policy.clone());
+        let config = Config::load(&policy_file, policy.file.is_some())?;
+        Ok(Self { home, config, policy_file })
+    }
+
+    /// Opens the ledger that all of this user's gateways, or all replicas, share.
+    pub async fn ledger(&self) -> anyhow::Result<Ledger> {
+        let store = match &self.config.database_url {
+            Some(url) => SqlStore::postgres(url).await?,
+            None => SqlStore::sqlite(&self.home.state.join(DATABASE)).await?,
+        };
+        Ledger::open(Arc::new(store)).await.context("cannot read the database")
+    }
+
+    /// Gives `gateway` the policy's rules on top of `defaults`, and keeps calls off the kit's files.
+    pub fn configure<T: Sync>(
+        &self,
+        gateway: Gateway<T>,
+        defaults: ServerPolicy,
+    ) -> anyhow::Result<Gateway<T>> {
+        let policy = self.config.policy(gateway.server(), defaults)?;
+        let own_files =
+            [&self.home.state, &self.home.policy, &self.policy_file].map(PathBuf::clone);
+        Ok(gateway
+            .with_policy(policy)
+            .with_own_files(&own_files, &[DATABASE, &format!("{DATABASE}-wal")])
+            .with_approval_wait(self.config.limits.approval_wait()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Runs a gateway on standard input and output, for `wrap` and for the desk.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::bail;
+use guardrails_gate::Gateway;
+use guardrails_relay::stdio::{self, Ended};
+use guardrails_relay::{Asking, Connection, Upstream};
+
+use crate::runtime;
+
+const LAST_FLUSH: Duration = Duration::from_secs(2);
+
+/// Where a person is asked.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Ask {
+    /// In the host's form if it has them, else in the browser
+    #[default]
+    Auto,
+    /// Always in the browser
+    Browser,
+}
+
+pub async fn run(
+    gateway: Gateway<Upstream>,
+    server: Connection,
+    ask: Ask,
+    limit: usize,
+) -> anyhow::Result<ExitCode> {
+    let ledger = gateway.ledger().clone();
+    let review = "A person can answer with `mcp-guardrails-kit review` in a terminal.";
+    let asking = Asking {
+        avoid_forms: ask == Ask::Browser,
+        elsewhere: None,
+        directions: if ledger.is_shared() { review.into() } else { String::new() },
+        unanswered_form: "The form went unanswered. If this host shows no forms, the cure is to \
+            start the gateway with `--ask browser`."
+            .into(),
+    };
+    let streams = stdio::standard_streams();
+    let ended =
+        stdio::serve(streams, (gateway, asking), server, limit, runtime::terminated()?).await;
+    if !matches!(tokio::time::timeout(LAST_FLUSH, ledger.flush()).await, Ok(Ok(()))) {
+        tracing::error!("the last read-only calls could not be recorded");
+    }
+    if ended == Ended::Server {
+        bail!("the server stopped; its own messages, if any, are above");
+    }
+    Ok(ExitCode::SUCCESS)
+}
