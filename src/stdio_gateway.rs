@@ -8,8 +8,6 @@ use guardrails_gate::Gateway;
 use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream};
 
-use crate::runtime;
-
 const LAST_FLUSH: Duration = Duration::from_secs(2);
 
 /// Where a person is asked.
@@ -27,6 +25,7 @@ pub async fn run(
     server: Connection,
     ask: Ask,
     limit: usize,
+    shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<ExitCode> {
     let ledger = gateway.ledger().clone();
     let review = "A person can answer with `mcp-guardrails-kit review` in a terminal.";
@@ -39,8 +38,7 @@ pub async fn run(
             .into(),
     };
     let streams = stdio::standard_streams();
-    let ended =
-        stdio::serve(streams, (gateway, asking), server, limit, runtime::terminated()?).await;
+    let ended = stdio::serve(streams, (gateway, asking), server, limit, shutdown).await;
     if !matches!(tokio::time::timeout(LAST_FLUSH, ledger.flush()).await, Ok(Ok(()))) {
         tracing::error!("the last read-only calls could not be recorded");
     }

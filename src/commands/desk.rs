@@ -28,7 +28,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .with_policy(guardrails_desk::policy());
     runtime::block_on(async {
         let server = connect(desk, MAX_MESSAGE_BYTES);
-        stdio_gateway::run(gateway, server, args.ask, MAX_MESSAGE_BYTES).await
+        stdio_gateway::run(gateway, server, args.ask, MAX_MESSAGE_BYTES, runtime::terminated()?)
+            .await
     })
 }
 

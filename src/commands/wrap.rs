@@ -59,13 +59,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let limit = setup.config.limits.message_bytes;
 
     runtime::block_on(async {
+        let shutdown = runtime::terminated()?;
         // First, so that the server starts while the database opens.
         let launch = Launch { command: args.command.clone(), environment: None };
         let server = stdio::spawn(&launch, limit)
             .with_context(|| format!("cannot start `{}`", visible(&words[0])))?;
         match setup.ledger().await {
             Ok(ledger) => {
-                stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit).await
+                stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit, shutdown)
+                    .await
             }
             Err(error) => {
                 server.stop.cancel();
