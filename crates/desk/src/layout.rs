@@ -9,8 +9,8 @@ use crate::tickets::Ticket;
 
 const SUBJECT: &str = "\nSubject: ";
 
-/// The desk's own lines come first, so that a customer cannot forge one. No label parts subject from
-/// body, so that a sentence which runs from one into the other is scanned as one.
+/// The desk's own lines come first, so that a customer cannot forge one. No label or blank line
+/// parts subject from body, so that a sentence which runs from one into the other is scanned as one.
 pub(crate) fn ticket(ticket: &Ticket, work: &Work) -> String {
     let status = if work.escalation.is_some() { "escalated" } else { "open" };
     let mut text = format!("Ticket: {}\nStatus: {status}", one_line(&ticket.id));
@@ -22,14 +22,14 @@ pub(crate) fn ticket(ticket: &Ticket, work: &Work) -> String {
             text.extend(note.lines().flat_map(|line| ["\n  ", line]));
         }
     }
-    text.extend([SUBJECT, &one_line(&ticket.subject), "\n\n", &ticket.body]);
+    text.extend([SUBJECT, &one_line(&ticket.subject), "\n", &ticket.body]);
     text
 }
 
 /// The subject and body in the output of [`ticket`].
 pub(crate) fn read_ticket(text: &str) -> (&str, &str) {
     let written = text.split_once(SUBJECT).map_or(text, |(_, written)| written);
-    written.split_once("\n\n").unwrap_or((written, ""))
+    written.split_once('\n').unwrap_or((written, ""))
 }
 
 pub(crate) fn articles(articles: &[&Article]) -> String {

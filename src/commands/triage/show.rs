@@ -161,3 +161,17 @@ fn outcome(action: &Action, done: &str) -> String {
         ActionStatus::Blocked | ActionStatus::Proposed => format!("not {done}"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use guardrails_gate::Category;
+
+    use super::*;
+
+    #[test]
+    fn a_flag_is_shown_with_its_category_and_a_warning() {
+        let categories = Category::InstructionOverride.into();
+        let shown = verdict(Scan { verdict: Verdict::Flag, categories });
+        assert!(shown.contains("FLAG (instruction_override)") && shown.contains("Warning"));
+    }
+}

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use async_trait::async_trait;
-use guardrails_gate::Screened;
+use guardrails_gate::{Screened, Verdict};
 
 use super::{Case, ModelClient, ModelError, Priority};
 use crate::layout;
@@ -71,7 +71,9 @@ impl ModelClient for OfflineModelClient {
 
     async fn draft(&self, case: &Case, priority: Priority) -> Result<String, ModelError> {
         let ticket = case.ticket.dangerous_unfenced_text();
-        let subject = layout::read_ticket(&ticket).0.trim();
+        // Quoting a flagged subject would put a stranger's orders into our own reply.
+        let is_clean = case.ticket.verdict() == Verdict::Allow;
+        let subject = if is_clean { layout::read_ticket(&ticket).0.trim() } else { "" };
         let mut reply = match layout::start(subject, SUBJECT_QUOTED) {
             "" => "Hello,\n\nThank you for your message.".to_owned(),
             start if start == subject => {
