@@ -9,6 +9,7 @@ use url::Url;
 const FOLDER: &str = "mcp-guardrails-kit";
 
 /// The kit's folders. Naming them creates nothing.
+#[derive(Clone)]
 pub struct Home {
     /// Holds the database and the tokens.
     pub state: PathBuf,
@@ -20,8 +21,7 @@ impl Home {
     /// `GUARDRAILS_HOME` if it is set, else the platform's usual folders.
     pub fn locate() -> anyhow::Result<Self> {
         if let Some(home) = std::env::var_os("GUARDRAILS_HOME").filter(|home| !home.is_empty()) {
-            let state = std::path::absolute(home).context("cannot resolve GUARDRAILS_HOME")?;
-            return Ok(Self { policy: state.join("policy.toml"), state });
+            return Self::under(home.into());
         }
         let base = etcetera::base_strategy::choose_native_strategy()
             .context("cannot find your home folder; set GUARDRAILS_HOME")?;
@@ -29,6 +29,12 @@ impl Home {
             state: base.state_dir().unwrap_or_else(|| base.data_dir()).join(FOLDER),
             policy: base.config_dir().join(FOLDER).join("policy.toml"),
         })
+    }
+
+    /// Everything in one folder.
+    pub fn under(folder: PathBuf) -> anyhow::Result<Self> {
+        let state = std::path::absolute(folder).context("cannot resolve GUARDRAILS_HOME")?;
+        Ok(Self { policy: state.join("policy.toml"), state })
     }
 
     /// Where `login` keeps the OAuth tokens for a remote server.

@@ -39,6 +39,8 @@ enum Command {
     Install(commands::install::Args),
     /// Undo `install`
     Uninstall(commands::uninstall::Args),
+    /// Guard Claude Code's own tools; `install --hooks` has it run this
+    Hook(commands::hook::Args),
     /// Answer pending calls, accept tool changes and release withheld text
     Review(commands::review::Args),
     /// Show each tool's tier and pin, the grants, and what is guarded
@@ -60,6 +62,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Log(args)) => commands::log::run(args),
         Some(Command::Install(args)) => commands::install::run(args),
         Some(Command::Uninstall(args)) => commands::uninstall::run(args),
+        Some(Command::Hook(args)) => commands::hook::run(args),
         Some(Command::Completions(args)) => commands::completions::run(args),
     }
 }

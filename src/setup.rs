@@ -29,7 +29,10 @@ pub struct Setup {
 
 impl Setup {
     pub fn load(policy: &PolicyArg) -> anyhow::Result<Self> {
-        let home = Home::locate()?;
+        Self::load_from(Home::locate()?, policy)
+    }
+
+    pub fn load_from(home: Home, policy: &PolicyArg) -> anyhow::Result<Self> {
         let policy_file = policy.file.clone().unwrap_or_else(|| home.policy.clone());
         let config = Config::load(&policy_file, policy.file.is_some())?;
         Ok(Self { home, config, policy_file })

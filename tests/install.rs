@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -602,6 +602,88 @@ fn the_kit_is_not_wrapped_in_itself() {
     let reader =
         json!({ "command": "uvx", "args": words("git-mcp --repository mcp-guardrails-kit") });
     assert!(Home::with_server(CURSOR, &reader).run("install --yes").contains("it: wrap"));
+}
+
+#[test]
+fn the_desk_asks_in_the_browser_under_claude_desktop() {
+    let cases = [
+        (json!({ "command": KIT }), "desk --ask browser"),
+        (
+            json!({ "command": KIT, "args": words("desk --tickets t") }),
+            "desk --ask browser --tickets t",
+        ),
+        (json!({ "command": KIT, "args": words("desk --ask auto") }), "desk --ask auto"),
+    ];
+    for (entry, args) in cases {
+        let home = Home::with_server(DESKTOP, &entry);
+        home.run("install --yes");
+        assert_eq!(home.server(DESKTOP, "it")["args"], words(args));
+        home.run("uninstall --yes");
+        assert_eq!(home.server(DESKTOP, "it"), entry);
+    }
+}
+
+#[test]
+fn a_wrapped_entry_starts_and_guards_its_server() {
+    // The desk stands in for a server, under a name that hides what it is.
+    let home = Home::with(&[]);
+    symlink(KIT, home.path("my server")).unwrap();
+    home.write(
+        CURSOR,
+        json!({ "mcpServers": { "-it": { "command": home.path("my server") } } }).to_string(),
+    );
+    home.run("install --yes");
+    let entry = home.server(CURSOR, "-it");
+    let mut command = Command::new(entry["command"].as_str().unwrap());
+    command.args(entry["args"].as_array().unwrap().iter().flat_map(Value::as_str));
+    command.env_clear().env("HOME", home.path("")).stdin(Stdio::piped()).stdout(Stdio::piped());
+    let mut gateway = command.spawn().unwrap();
+    let mut input = gateway.stdin.take().unwrap();
+    let mut replies = BufReader::new(gateway.stdout.take().unwrap()).lines();
+    let client = json!({ "name": "test", "version": "1" });
+    let hello =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    for (id, method, params) in [(1, "initialize", hello), (2, "tools/list", json!({}))] {
+        writeln!(
+            input,
+            "{}",
+            json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+        )
+        .unwrap();
+        assert!(replies.next().unwrap().unwrap().contains("\"result\""));
+    }
+    drop(input);
+    gateway.wait().unwrap();
+    let report: Value = serde_json::from_str(&home.run("tools --json")).unwrap();
+    assert_eq!(report["tools"][0]["server"], "-it");
+}
+
+#[test]
+fn tools_shows_what_is_guarded_and_why_not() {
+    let remote = json!({ "mcpServers": { "far": { "url": URL } } }).to_string();
+    let mut home = Home::with(&[(CLAUDE, PLAIN), (CURSOR, &remote), ("project/.mcp.json", PLAIN)]);
+    let assert_rows = |home: &Home, expected: &[(&str, &str)]| {
+        let report: Value = serde_json::from_str(&home.run("tools --json")).unwrap();
+        let rows = report["hosts"].as_array().unwrap();
+        assert_eq!(rows.len(), expected.len(), "{rows:?}");
+        for (row, (name, why)) in rows.iter().zip(expected) {
+            assert_eq!(row["name"], *name);
+            assert_eq!(row["status"] == "guarded", why.is_empty(), "{row}");
+            assert!(row["why"].as_str().unwrap_or_default().contains(why), "{row}");
+        }
+    };
+    let (own, far, shared) = ("built-in tools", ("far", "login"), ("files", "--project"));
+    assert_rows(&home, &[("files", "install claude-code`"), (own, "--hooks"), far, shared]);
+    home.move_binary("old");
+    home.run("install --yes --hooks");
+    assert_rows(&home, &[("files", ""), (own, ""), far, shared]);
+
+    fs::remove_file(std::mem::replace(&mut home.binary, KIT.into())).unwrap();
+    home.write(CURSOR, "{\n]");
+    assert_rows(
+        &home,
+        &[("files", "is gone"), (own, "is gone"), ("the whole file", "line 2"), shared],
+    );
 }
 
 #[test]

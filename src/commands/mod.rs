@@ -2,6 +2,7 @@
 
 pub mod completions;
 pub mod desk;
+pub mod hook;
 pub mod install;
 pub mod log;
 pub mod review;

@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use anstream::{eprintln, print, println};
 use anstyle::Style;
 use anyhow::{Context, bail, ensure};
+use guardrails_gate::visible;
 
 use super::backup::{Backups, Occasion};
+use super::diff;
 use super::kit::Kit;
 use super::locate::{ConfigFile, Role};
 use super::plan::{Change, Direction, Plan};
-use super::{diff, printable};
 
 /// Whether to go ahead.
 #[derive(clap::Args)]
@@ -30,7 +31,7 @@ pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Ex
     let mut outcome = ExitCode::SUCCESS;
     let mut fail = |file: &ConfigFile, error: &anyhow::Error| {
         let message = format!("{} is left untouched: {error:#}", file.path.display());
-        eprintln!("error: {}", printable(&message));
+        eprintln!("error: {}", visible(&message));
         outcome = ExitCode::from(2);
     };
     let mut pending = Vec::new();
@@ -93,9 +94,9 @@ fn show(file: &ConfigFile, change: &Change) {
         return;
     }
     let bold = Style::new().bold();
-    println!("{bold}{}: {}{bold:#}", file.agent(), printable(&file.path.to_string_lossy()));
+    println!("{bold}{}: {}{bold:#}", file.agent(), visible(&file.path.to_string_lossy()));
     for (name, note) in &change.notes {
-        println!("  {}: {}", printable(name), printable(note));
+        println!("  {}: {}", visible(name), visible(note));
     }
     if change.before != change.after {
         diff::print(file, change.texts());
@@ -166,7 +167,7 @@ fn write(
         check_unchanged(file, change)?;
         draft.persist(&path).context("cannot replace it")?;
     }
-    let shown = printable(&file.path.to_string_lossy());
+    let shown = visible(&file.path.to_string_lossy()).into_owned();
     match occasion {
         Occasion::Create => println!("Created {shown}"),
         _ => println!("Changed {shown} (backup: {})", backup.display()),

@@ -4,7 +4,7 @@
 //! `uninstall` can tell that nothing was edited since, and put the very bytes back.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::locate::ConfigFile;
@@ -64,11 +64,7 @@ impl Backups {
 
     /// Keeps `before`, readable by its owner alone since it may hold credentials.
     pub fn save(&self, occasion: Occasion, before: &str, after: &str) -> io::Result<PathBuf> {
-        let mut folders = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folders, 0o700);
-        folders.recursive(true).create(&self.folder)?;
-
+        create_private_folder(&self.folder)?;
         let older = self.list();
         let number = older.first().map_or(1, |(number, _)| number + 1);
         let name = format!("{number:04}-{}-{}", occasion.word(), digest(after.as_bytes()));
@@ -111,6 +107,14 @@ impl Backups {
         copies.sort_by(|a, b| b.cmp(a));
         copies
     }
+}
+
+/// Makes `folder` and its parents, for their owner alone.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
 }
 
 fn digest(bytes: &[u8]) -> String {

@@ -2,12 +2,13 @@
 
 use anstream::println;
 use anstyle::{AnsiColor, Style};
+use guardrails_gate::visible_lines;
 use serde_json::{Value, json};
 use similar::{ChangeTag, TextDiff};
 use url::Url;
 
 use super::locate::ConfigFile;
-use super::{names_a_secret, printable};
+use super::names_a_secret;
 
 /// Masking a shorter value would blot out ordinary words.
 const SHORTEST_SECRET: usize = 6;
@@ -34,7 +35,7 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
             let text = line.value().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
             let mask = |text: String, secret| text.replace(secret, "********");
             let text = secrets.iter().fold(text.to_owned(), mask);
-            println!("{style}{}{}{style:#}", line.tag(), printable(&text));
+            println!("{style}{}{}{style:#}", line.tag(), visible_lines(&text));
         }
     }
 }

@@ -75,12 +75,19 @@ pub fn kit_command<'a>(entry: &'a Value, kit: &Kit) -> Option<&'a str> {
 pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<Value, String> {
     let entry = entry.as_object().ok_or("it is not a table of settings")?;
     let mut wrapped = entry.clone();
+    // Although it declares them.
+    let shows_no_forms = file.host == Some(Host::ClaudeDesktop);
     if let Some(line) = CommandLine::of(entry).ok().filter(|line| line.runs(kit)) {
         if kit.supersedes(line.command) {
             wrapped["command"] = json!(kit.binary);
         }
         if line.was_installed(file, kit) {
             pass_folders(&mut wrapped, kit)?;
+        }
+        let is_desk = kit.is_named_by(line.command) && matches!(line.args[..], [] | ["desk", ..]);
+        if is_desk && shows_no_forms && line.option("--ask").next().is_none() {
+            let args = ["desk", "--ask", "browser"].iter().chain(line.args.iter().skip(1));
+            set_after(&mut wrapped, "command", "args", args.copied().collect());
         }
         return Ok(wrapped.into());
     }
@@ -89,8 +96,7 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
     let mut args = vec!["wrap".to_owned()];
     push_option(&mut args, "--name", name);
     push_option(&mut args, "--agent", file.agent());
-    if file.host == Some(Host::ClaudeDesktop) {
-        // It declares forms but shows none.
+    if shows_no_forms {
         push_option(&mut args, "--ask", "browser");
     }
     if let Some(url_key) = remote::url_key(entry) {

@@ -14,15 +14,15 @@ mod locate;
 mod plan;
 mod remote;
 pub mod surrogates;
-#[allow(dead_code, reason = "for the `tools` command")]
 mod survey;
 
 pub use apply::{Consent, carry_out};
+pub use backup::create_private_folder;
+pub use hooks::{ACTING_TOOLS, READING_TOOLS};
 pub use kit::Kit;
 pub use locate::{Host, Selection};
 pub use plan::{Direction, Plan};
-#[expect(unused_imports, reason = "for the `tools` command")]
-pub use survey::{Configured, Status, survey};
+pub use survey::{Configured, claude_code_wraps, survey};
 
 /// One server's settings.
 type Entry = serde_json::Map<String, serde_json::Value>;
@@ -33,16 +33,4 @@ fn names_a_secret(name: &str) -> bool {
     ["auth", "bearer", "cookie", "credential", "key", "passw", "secret", "token"]
         .iter()
         .any(|word| name.contains(word))
-}
-
-/// `text` with whatever could steer a terminal spelled out: a project's files are strangers' text.
-fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        match character {
-            '\t' | '"' | '\'' | '\\' => shown.push(character),
-            _ => shown.extend(character.escape_debug()),
-        }
-    }
-    shown
 }

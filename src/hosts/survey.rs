@@ -1,12 +1,15 @@
 //! Which of the hosts' servers are guarded.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
+
+use guardrails_gate::visible;
 
 use super::kit::Kit;
 use super::locate::{ConfigFile, Host, Role, known_files};
 use super::plan::{BUILT_IN_TOOLS, SHARED, wrap_all};
-use super::{entry, hooks, printable};
+use super::{entry, hooks};
 
 /// A server that a host is set up to use. Its texts are safe to print.
 #[derive(serde::Serialize)]
@@ -54,12 +57,45 @@ pub fn survey() -> anyhow::Result<Vec<Configured>> {
         rows.extend(statuses.into_iter().map(|(name, status)| Configured {
             host: file.agent(),
             file: file.path.clone(),
-            name: printable(&name),
+            name: visible(&name).into(),
             status:
-                status.map_or_else(|why| Status::NotGuarded(printable(&why)), |()| Status::Guarded),
+                status.map_or_else(
+                    |why| Status::NotGuarded(visible(&why).into()),
+                    |()| Status::Guarded,
+                ),
         }));
     }
     Ok(rows)
+}
+
+/// Whether Claude Code, working in `folder`, reaches the MCP tool `tool` through the kit. `source`
+/// is its word for where the server was configured. In doubt, the answer is no.
+pub fn claude_code_wraps(tool: &str, source: Option<&str>, folder: &Path) -> bool {
+    // A plugin's or an account's server may share its name with one in these files.
+    if !matches!(source, None | Some("user" | "local" | "project")) {
+        return false;
+    }
+    let Ok(kit) = Kit::current() else { return false };
+    let in_tool_name = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let mut files: Vec<_> = folder.ancestors().flat_map(known_files).flatten().collect();
+    files.retain(|file| file.host == Some(Host::ClaudeCode) && file.role != Role::Hooks);
+    let mut seen = HashSet::new();
+    let mut are_wrapped = Vec::new();
+    for file in files.iter().filter(|file| seen.insert(&file.path)) {
+        let Ok(document) = file.read().and_then(|text| file.parse(text.as_deref())) else {
+            return false;
+        };
+        for slot in file.slots(document.value()) {
+            let name: String = slot.name.chars().map(in_tool_name).collect();
+            if tool.starts_with(&format!("mcp__{name}__"))
+                && slot.project.is_none_or(|project| folder.starts_with(project))
+            {
+                let entry = document.value().pointer(&slot.pointer);
+                are_wrapped.push(entry.and_then(|entry| entry::kit_command(entry, &kit)).is_some());
+            }
+        }
+    }
+    !are_wrapped.is_empty() && !are_wrapped.contains(&false)
 }
 
 fn statuses(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<(String, Result<(), String>)>> {
