@@ -6,6 +6,7 @@
 //! [`Message`]s: a server is a [`Connection`], and a host is whoever calls the session.
 
 mod connection;
+pub mod http;
 mod message;
 mod protocol;
 mod session;

@@ -1,0 +1,3 @@
+//! The Streamable HTTP transport.
+
+pub mod headers;
