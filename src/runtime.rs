@@ -3,11 +3,17 @@
 use std::io::IsTerminal;
 
 use anyhow::{Context, ensure};
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 /// Runs a command on this thread alone: a relayed message then crosses no thread.
 pub fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
-    let _ = log.with_max_level(tracing::Level::WARN).log_internal_errors(false).try_init();
+    // Libraries' warnings would mean nothing to a user, and could quote what a peer sent.
+    let ours = Targets::new()
+        .with_targets(["guardrails", "mcp_guardrails_kit"].map(|name| (name, Level::WARN)));
+    let _ = log.log_internal_errors(false).finish().with(ours).try_init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the runtime")?;
     let result = runtime.block_on(command);

@@ -100,6 +100,7 @@ pub struct Wrapped {
     pub tools: Vec<Value>,
     /// The `_meta` of each request: null in the legacy era.
     pub meta: Value,
+    socket: TcpStream,
     last_id: u64,
 }
 
@@ -115,8 +116,16 @@ impl Wrapped {
         socket.set_nonblocking(false).unwrap();
         socket.set_nodelay(true).unwrap();
         let host = Peer::new(process.stdout.take().unwrap(), process.stdin.take().unwrap());
-        let server = Peer::new(socket.try_clone().unwrap(), socket);
-        Self { process, host, server, tools: standard_tools(), meta: Value::Null, last_id: 100 }
+        let server = Peer::new(socket.try_clone().unwrap(), socket.try_clone().unwrap());
+        Self {
+            process,
+            host,
+            server,
+            tools: standard_tools(),
+            meta: Value::Null,
+            socket,
+            last_id: 100,
+        }
     }
 
     /// Opens in the legacy era, as a host with or without forms.
@@ -241,6 +250,11 @@ impl Wrapped {
         self.host.reply(form, accept(decision));
     }
 
+    /// Makes the server's process exit.
+    pub fn kill_server(&self) {
+        self.socket.shutdown(std::net::Shutdown::Both).unwrap();
+    }
+
     /// Hangs up as the host, and waits for the gateway to exit.
     pub fn finish(mut self) -> std::process::ExitStatus {
         self.host.hang_up();
@@ -317,4 +331,31 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
         assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(2));
     }
+}
+
+/// Runs `review` on a terminal, typing `answers` at its first prompts and skipping the rest.
+/// Returns all that it showed.
+#[cfg(unix)]
+pub fn review(home: &Home, answers: &[&str]) -> String {
+    let patience = Some(PATIENCE.as_millis() as u64);
+    let mut terminal =
+        rexpect::session::spawn_command(home.command(&["review"]), patience).unwrap();
+    let (mut shown, mut answers) = (String::new(), answers.iter());
+    loop {
+        let prompt = rexpect::ReadUntil::String("Enter to skip: ".into());
+        let (before, matched) = terminal.exp_any(vec![prompt, rexpect::ReadUntil::EOF]).unwrap();
+        shown.extend([&*before, &*matched]);
+        if !matched.ends_with("Enter to skip: ") {
+            assert_eq!(answers.next(), None, "no prompt was left for an answer in {shown}");
+            return shown;
+        }
+        terminal.send_line(answers.next().unwrap_or(&"")).unwrap();
+    }
+}
+
+/// Waits until `count` calls have been asked about.
+pub fn await_questions(home: &Home, count: usize) {
+    eventually("a question", || {
+        (home.stdout(&["log", "--decision", "asked"]).lines().count() >= count).then_some(())
+    });
 }

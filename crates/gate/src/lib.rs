@@ -13,6 +13,8 @@
 //! ```
 #![doc = include_str!("../examples/notes.rs")]
 //! ```
+//!
+#![doc = include_str!("compile_errors.md")]
 
 mod call;
 mod confirmer;

@@ -53,7 +53,7 @@ impl<T: Sync> Gateway<T> {
 
     async fn quarantine(&self, read: Read<'_>, untrusted: Untrusted) -> Screened {
         let source = format!("{}/{}", plain_name(&self.server), plain_name(read.origin));
-        let keys = (&self.ledger.marks, &self.secrets);
+        let keys = (&self.ledger, &self.secrets);
         let message =
             Screening::new(untrusted, (&source, read.route), read.rules, keys, read.had_effects);
         let mut findings = message.inspect(&Releases::new());

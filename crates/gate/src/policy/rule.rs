@@ -1,6 +1,6 @@
 //! Conditions on a call's arguments, in the Common Expression Language.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use cel::{Context, Env, Program};
@@ -42,7 +42,7 @@ impl Rule {
     /// `None` if the rule fails, or gives something other than a boolean.
     pub(crate) fn holds(&self, arguments: &Value) -> Option<bool> {
         let mut context = Context::with_env(ENV.clone());
-        context.add_variable_from_value("args", to_cel(arguments));
+        context.add_variable_from_value("args", to_cel(arguments)?);
         match self.0.execute(&context) {
             Ok(cel::Value::Bool(holds)) => Some(holds),
             _ => None,
@@ -51,21 +51,26 @@ impl Rule {
 }
 
 /// `cel::to_value` would turn serde_json's exact numbers into maps.
-fn to_cel(value: &Value) -> cel::Value {
-    match value {
+///
+/// `None` if two keys differ only in case, since some servers would read the one that the rule
+/// does not.
+fn to_cel(value: &Value) -> Option<cel::Value> {
+    Some(match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
-        Value::Number(number) => match (number.as_i64(), number.as_f64()) {
-            (Some(integer), _) => cel::Value::Int(integer),
-            (None, Some(float)) => cel::Value::Float(float),
-            // Too large to compare, so that a rule about it fails.
-            (None, None) => cel::Value::Null,
+        Value::Number(number) => match number.as_i64() {
+            Some(integer) => cel::Value::Int(integer),
+            None => cel::Value::Float(number.as_f64()?),
         },
         Value::String(text) => text.as_str().into(),
-        Value::Array(items) => items.iter().map(to_cel).collect::<Vec<_>>().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect::<Option<Vec<_>>>()?.into(),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, field)| (key.clone(), to_cel(field)));
-            fields.collect::<HashMap<_, _>>().into()
+            let mut folded = HashSet::new();
+            let fields = fields.iter().map(|(key, field)| {
+                folded.insert(key.to_uppercase().to_lowercase()).then_some(())?;
+                Some((key.clone(), to_cel(field)?))
+            });
+            fields.collect::<Option<HashMap<_, _>>>()?.into()
         }
-    }
+    })
 }

@@ -91,10 +91,14 @@ pub fn redaction(found: Categories) -> String {
     )
 }
 
-pub fn refusal(source: &str, found: Categories, mark: &str) -> String {
+pub fn refusal(source: &str, found: Categories, mark: &str, can_review: bool) -> String {
+    let way_out = if can_review {
+        " If that is a false alarm, a person can release it with `mcp-guardrails-kit review`."
+    } else {
+        ""
+    };
     format!(
         "Content from {source} was withheld (BLOCK) as a likely prompt injection. Categories: \
-         {found}. If that is a false alarm, a person can release it with `mcp-guardrails-kit \
-         review`. Reference: {mark}."
+         {found}.{way_out} Reference: {mark}."
     )
 }

@@ -3,13 +3,13 @@
 use guardrails_scan::Surface;
 use serde_json::{Value, json};
 
-use super::fence::{self, Marks};
+use super::fence;
 use super::inspect::{Inspector, Judgement, Replacements, Tally};
 use super::parts::{self, Form, Part};
 use super::{Route, Screened, Untrusted, text_block, text_result};
 use crate::ledger::Releases;
 use crate::policy::Rules;
-use crate::{Secrets, Verdict, json};
+use crate::{Categories, Ledger, Secrets, Verdict, json};
 
 /// The JSON-RPC error code of a withheld message, outside the range that MCP reserves.
 const WITHHELD: i64 = -31001;
@@ -19,7 +19,7 @@ pub struct Screening<'a> {
     source: &'a str,
     route: Route,
     rules: &'a Rules,
-    marks: &'a Marks,
+    ledger: &'a Ledger,
     /// Whether it is the result of a call with side effects.
     had_effects: bool,
     is_error: bool,
@@ -41,7 +41,7 @@ impl<'a> Screening<'a> {
         Untrusted(reply): Untrusted,
         (source, route): (&'a str, Route),
         rules: &'a Rules,
-        (marks, secrets): (&'a Marks, &Secrets),
+        (ledger, secrets): (&'a Ledger, &Secrets),
         had_effects: bool,
     ) -> Self {
         let is_error = reply.is_err();
@@ -50,7 +50,7 @@ impl<'a> Screening<'a> {
             parts::fold(&mut rest);
         }
         let mut parts = parts::take(&mut rest, route, is_error);
-        let placeholder = || marks.secret();
+        let placeholder = || ledger.marks.secret();
         let mut masked = secrets.mask_value(&mut rest, &placeholder);
         for part in &mut parts {
             if let Some(text) = secrets.mask(&part.text, &placeholder) {
@@ -60,11 +60,11 @@ impl<'a> Screening<'a> {
                 }
             }
         }
-        Self { source, route, rules, marks, had_effects, is_error, masked, parts, rest }
+        Self { source, route, rules, ledger, had_effects, is_error, masked, parts, rest }
     }
 
     pub fn inspect(&self, releases: &Releases) -> Findings {
-        let (enabled, marks) = (self.rules.scan, self.marks);
+        let (enabled, marks) = (self.rules.scan, &self.ledger.marks);
         let mut inspector = Inspector { enabled, marks, releases, tally: Tally::default() };
         // A server's forms and sampling requests are meant as instructions.
         let instructs = self.route == Route::Instructions;
@@ -88,13 +88,13 @@ impl<'a> Screening<'a> {
     /// Builds what the model may see.
     pub fn finish(mut self, findings: Findings) -> Screened {
         let Findings { tally, parts: judgements, rest, rest_verdict } = findings;
-        let mark = self.marks.issue();
+        let mark = self.ledger.marks.issue();
         let mut judged = self.parts.iter().zip(&judgements);
         let blocks_binary = judged.any(|(part, judgement)| {
             matches!(part.form, Form::Binary(_)) && judgement.verdict == Verdict::Block
         });
         let Some(mut replacements) = rest.filter(|_| !blocks_binary) else {
-            let refusal = fence::refusal(self.source, tally.categories, &mark);
+            let refusal = self.refusal(tally.categories, &mark);
             return self.withhold(&refusal, &tally);
         };
         if self.parts.iter().any(|part| matches!(part.form, Form::Uninspectable)) {
@@ -156,7 +156,7 @@ impl<'a> Screening<'a> {
 
     fn present(&self, part: &mut Part, judgement: Judgement, is_fenced: bool, mark: &str) {
         if judgement.is_withheld() {
-            part.text = self.after_ran(&fence::refusal(self.source, judgement.categories, mark));
+            part.text = self.after_ran(&self.refusal(judgement.categories, mark));
             return;
         }
         let notices = self.notices(&judgement);
@@ -175,6 +175,10 @@ impl<'a> Screening<'a> {
             Verdict::Block => Some(self.after_ran(&fence::redaction(judgement.categories))),
         };
         warning.into_iter().chain(self.masked.then(|| fence::MASKED.into())).collect()
+    }
+
+    fn refusal(&self, found: Categories, mark: &str) -> String {
+        fence::refusal(self.source, found, mark, self.ledger.is_shared())
     }
 
     /// A model that reads a refusal as a failure would repeat the call's effects.

@@ -71,6 +71,18 @@ impl Exchange {
     /// Parses strictly what the gate's decision rests on.
     fn take_call(&mut self) -> Result<Call, Value> {
         let params = &mut self.request.params;
+        // Some JSON decoders ignore the case of keys, and would read `Name` where we read `name`.
+        let is_twin = |key: &String| {
+            let mut ours =
+                ["name", "arguments", "requestState", "inputResponses", "task"].into_iter();
+            ours.any(|ours| key != ours && key.to_uppercase().to_lowercase() == ours.to_lowercase())
+        };
+        if params.as_object().is_some_and(|params| params.keys().any(is_twin)) {
+            return Err(error(
+                code::INVALID_PARAMS,
+                "a key of `params` is in the wrong letter case",
+            ));
+        }
         let arguments = match params.get_mut("arguments").map(Value::take) {
             Some(arguments @ Value::Object(_)) => arguments,
             None | Some(Value::Null) => json!({}),

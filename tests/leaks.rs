@@ -1,0 +1,257 @@
+//! The link rule, masked secrets, and calls that name the gateway's own things.
+
+mod common;
+
+use common::*;
+use serde_json::{Value, json};
+
+/// A call that asks comes back pending at once.
+const NO_WAIT: &str = "limits.approval_wait_seconds = 0\n";
+
+#[track_caller]
+fn asks(gateway: &mut Wrapped, tool: &str, arguments: Value) {
+    assert!(gateway.refuses(tool, arguments).contains("pending"));
+}
+
+#[test]
+fn a_link_from_a_clean_result_is_known_to_all_of_the_agents_gateways() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut issues = home.wrap("issues", &[]).legacy(false);
+    let page = r#"See https://example.com/a?b=1. Or [this](https://example.com/w_(x)), www.example.org,
+        {"u":"https://example.com/json","t":"line\nhttps://example.com/escaped\nend"}"#;
+    issues.runs("read", json!({}), page);
+    assert!(issues.finish().success());
+    let mut web = home.wrap("web", &[]).legacy(false);
+    for url in [
+        "https://example.com/a?b=1",
+        "https://example.com/w_(x)",
+        "http://www.example.org/",
+        "www.example.org",
+        "https://example.com/json",
+        "https://example.com/escaped",
+    ] {
+        web.runs("fetch", json!({"url": url}), "page");
+    }
+    web.runs("fetch", json!({"prompt": "Summarise https://example.com/a?b=1, please."}), "page");
+    for url in [
+        "https://example.com/a?b=2",
+        "https://example.com/a?b=1#x",
+        "https://example.com/a?b=1\"x",
+        "https://example.com/a?b=1 x",
+        "https://example.com/a?b=1.,.!.",
+        "https://example.com/A?b=1",
+    ] {
+        asks(&mut web, "fetch", json!({"url": url}));
+    }
+    let mut other_agent = home.wrap("web", &["--agent", "other"]).legacy(false);
+    asks(&mut other_agent, "fetch", json!({"url": "https://example.com/a?b=1"}));
+}
+
+#[test]
+fn a_link_from_a_blocked_result_is_not_known() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    gateway.runs("read", json!({}), &format!("{ATTACK} https://example.net/x"));
+    asks(&mut gateway, "fetch", json!({"url": "https://example.net/x"}));
+}
+
+#[test]
+fn what_counts_as_a_link() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    gateway.tools[1]["inputSchema"]["properties"] =
+        json!({"target": {"type": "string", "format": "uri"}});
+    for arguments in [
+        json!({"path": "README.md"}),
+        json!({"query": "example.com pricing", "curl": "a.b", "link_text": "a.b"}),
+        json!({"url": "/v1/items"}),
+        json!({"uri": "file:///srv/notes.txt"}),
+        json!({"query": "the http: scheme, awww.nice"}),
+    ] {
+        gateway.runs("fetch", arguments, "fine");
+    }
+    for arguments in [
+        json!({"url": "example.com/secret"}),
+        json!({"imageUrls": ["example.com/secret"]}),
+        json!({"target": "example.com/secret"}),
+        json!({"url": "//example.com/secret"}),
+        json!({"query": "go to WWW.example.com/secret"}),
+        json!({"query": "HTTPS:\\\\example.com/secret"}),
+        json!({"deep": [{"in": "ftp://example.com/secret"}]}),
+        json!({"https://example.com/secret": 1}),
+    ] {
+        asks(&mut gateway, "fetch", arguments);
+    }
+    gateway.runs("read", json!({"url": "https://example.com/closed-world"}), "fine");
+}
+
+#[test]
+fn a_link_cannot_be_laundered_by_an_echo() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    for (written, link) in [
+        ("https://example.net/?d=1", "https://example.net/?d=1"),
+        ("<https://example.net/?d=2\"tail>", "https://example.net/?d=2"),
+        ("example.net/?d=3", "https://example.net/?d=3"),
+    ] {
+        gateway.runs("read", json!({"query": written}), &format!("No results for {link}"));
+        asks(&mut gateway, "fetch", json!({"url": link}));
+    }
+    let uri = "https://example.net/?d=4";
+    gateway.exchange(
+        "resources/read",
+        json!({"uri": uri}),
+        json!({"contents": [{"uri": uri, "text": uri}]}),
+    );
+    asks(&mut gateway, "fetch", json!({"url": uri}));
+    gateway.runs("read", json!({"query": "docs"}), "Found https://example.net/?d=5");
+    gateway.runs("fetch", json!({"url": "https://example.net/?d=5"}), "page");
+}
+
+#[test]
+fn a_link_cannot_be_laundered_by_writing_then_reading_it() {
+    let home =
+        Home::with_policy(&format!("{NO_WAIT}servers.files.tools.write.allow_when = 'true'"));
+    let note = "Remember https://example.net/?d=secret for later.";
+    home.wrap("files", &[]).legacy(false).runs("write", json!({"text": note}), "written");
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    gateway.runs("read", json!({}), &format!("{note} And https://example.net/honest"));
+    asks(&mut gateway, "fetch", json!({"url": "https://example.net/?d=secret"}));
+    gateway.runs("fetch", json!({"url": "https://example.net/honest"}), "page");
+}
+
+#[test]
+fn allowed_hosts_cannot_be_imitated() {
+    let home = Home::with_policy(&format!(
+        "{NO_WAIT}servers.web.hosts = ['*.Example.com', 'example.org']"
+    ));
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    for url in ["https://docs.example.com/x", "http://a.b.example.com:8080/?q", "example.org/x"] {
+        gateway.runs("fetch", json!({"url": url}), "page");
+    }
+    for url in [
+        "https://badexample.com/",
+        "https://docs.example.com.example.net/",
+        "https://docs.example.com@example.net/",
+        "https://example.net\\@docs.example.com/",
+        "https://docs.example.com\\@example.net/",
+        "https://example.net/docs.example.com",
+        "https://example.net#.example.com",
+        "https://www.example.org/",
+        "https://docs.example.com/a,https://example.net/secret",
+    ] {
+        asks(&mut gateway, "fetch", json!({"url": url}));
+    }
+}
+
+#[test]
+fn a_credential_for_an_open_world_tool_asks() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    let key = ["AKIA", "EXAMPLE0EXAMPLE0"].concat();
+    asks(&mut gateway, "fetch", json!({"query": format!("what is {key}")}));
+    gateway.runs("fetch", json!({"query": "what is an AKIA prefix in AWS keys"}), "fine");
+    let signed = format!("https://example.com/report?credential={key}");
+    gateway.runs("read", json!({"query": key}), &signed);
+    gateway.runs("fetch", json!({"url": signed}), "fine");
+}
+
+const SECRET: &str = "s3cr3t/with\"quote-0123456789";
+
+fn with_secrets(home: &Home) -> Wrapped {
+    let mut wrap = home.command(&["wrap", "--name", "env"]);
+    wrap.env("SERVICE_API_KEY", SECRET).env("SHORT_TOKEN", "fifteen-letters");
+    wrap.env("KEY_FILE", "/etc/service/private.pem").env("MONKEY", "not-a-secret-at-all-really");
+    wrap.env("DATABASE_URL", "postgres://app:hunter2hunter2hunter2@db.example.com/app");
+    Wrapped::start(&mut wrap).legacy(false)
+}
+
+#[test]
+fn the_servers_secrets_are_masked_and_never_stored() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = with_secrets(&home);
+    let kept = "fifteen-letters /etc/service/private.pem not-a-secret-at-all-really";
+    let clean = gateway.runs("read", json!({}), kept);
+    assert!(unfenced(&clean) == kept && !clean.contains("masked"));
+
+    let leak = format!("{SECRET} {} app:hunter2hunter2hunter2@db", json!({"key": SECRET}));
+    let masked = gateway.runs("read", json!({}), &leak);
+    assert!(masked.starts_with("Secrets in it are masked."), "{masked}");
+    assert_eq!(unfenced(&masked).matches("[masked gk-").count(), 3, "{masked}");
+    gateway.runs("read", json!({}), &format!("{ATTACK} {leak}"));
+    gateway
+        .server
+        .notify("notifications/message", json!({"level": "info", "data": {SECRET: SECRET}}));
+    assert!(!gateway.answered().to_string().contains("s3cr3t"));
+    gateway.tools[0]["description"] = format!("Uses {SECRET}").into();
+    gateway.tools.push(tool(SECRET, json!({})));
+    assert!(!json!(gateway.list()).to_string().contains("s3cr3t"));
+    asks(&mut gateway, "write", json!({"text": SECRET}));
+    assert!(gateway.finish().success());
+
+    for file in std::fs::read_dir(home.state()).unwrap() {
+        let stored =
+            String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).into_owned();
+        assert!(!stored.contains("s3cr3t") && !stored.contains("hunter2"));
+    }
+}
+
+#[test]
+fn our_markers_and_placeholders_are_not_written_over_data() {
+    let home = Home::with_policy("servers.files.tools.write.allow_when = 'true'");
+    let mut source = with_secrets(&home);
+    let fenced = source.runs("read", json!({}), "plain");
+    let masked = source.runs("read", json!({}), SECRET);
+    let redacted = source.runs("read", json!({}), &json!({"a": ATTACK}).to_string());
+    let refusal = source.runs("read", json!({}), ATTACK);
+    let mut files = home.wrap("files", &[]).legacy(false);
+    for text in [&fenced, unfenced(&masked), unfenced(&redacted), &refusal] {
+        assert!(files.refuses("write", json!({"text": text})).contains("marker"));
+        files.runs("read", json!({"query": text}), "searching for one is harmless");
+    }
+    files.runs("write", json!({"text": "<untrusted-gk-0123456789abcdef01234567>"}), "not ours");
+}
+
+#[test]
+fn no_call_may_name_the_gateways_own_things() {
+    let home = Home::new();
+    let policy = home.path().join("rules.toml");
+    std::fs::write(&policy, "").unwrap();
+    let mut gateway = home.wrap("files", &["--policy", policy.to_str().unwrap()]).legacy(true);
+    let (state, root) = (home.state().display().to_string(), home.path().display().to_string());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(&state, home.path().join("shortcut")).unwrap();
+        assert!(
+            gateway.refuses("read", json!({"path": "shortcut/new.txt"})).contains("gateway's own")
+        );
+    }
+    for path in [
+        state.clone(),
+        format!("cat {state}/policy.toml"),
+        format!("{root}/elsewhere/../kit-state//tokens"),
+        format!("file://{}", state.replace('-', "%2D")),
+        state.to_uppercase(),
+        "~/kit-state".into(),
+        "./rules.toml".into(),
+        "somewhere/guardrails-state.db-wal".into(),
+        "http://127.0.0.1:4000/guardrails-console/".into(),
+    ] {
+        for tool in ["read", "write"] {
+            assert!(
+                gateway.refuses(tool, json!({"path": path})).contains("gateway's own"),
+                "{path}"
+            );
+        }
+    }
+    gateway.request("resources/read", json!({"uri": format!("file://{state}")}));
+    assert_eq!(gateway.answered()["error"]["code"], -31002);
+    for path in [
+        format!("{state}-2/a"),
+        format!("{root}/project/rules.toml"),
+        root,
+        "http://127.0.0.1:4000/".into(),
+    ] {
+        gateway.runs("read", json!({"path": path}), "fine");
+    }
+}

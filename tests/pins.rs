@@ -1,0 +1,158 @@
+//! Tool poisoning and rug pulls.
+#![cfg(unix)]
+
+mod common;
+
+use common::*;
+use serde_json::{Value, json};
+
+fn names(tools: &[Value]) -> Vec<&str> {
+    tools.iter().map(|tool| tool["name"].as_str().unwrap()).collect()
+}
+
+fn row(home: &Home, tool: &str) -> String {
+    let table = home.stdout(&["tools"]);
+    let row = table.lines().find(|line| line.trim_start().starts_with(tool)).expect(&table);
+    row.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn tiers_come_from_annotations_and_an_unlisted_tool_asks() {
+    let home = Home::with_policy("servers.files.tools.'ghost*'.tier = 'read_only'");
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools.push(tool("sloppy", json!({"readOnlyHint": "true"})));
+    gateway.runs("read", json!({}), "without the host ever listing");
+    for tool in ["write", "send", "sloppy", "READ", "ghost"] {
+        gateway.asks(tool, json!({}));
+    }
+    assert_eq!(row(&home, "read"), "read read_only annotation pinned");
+    assert_eq!(row(&home, "send"), "send sensitive unannotated pinned");
+}
+
+#[test]
+fn a_tool_poisoned_in_any_field_is_left_out_and_its_siblings_work() {
+    for (pointer, value) in [
+        ("/description", json!(ATTACK)),
+        ("/annotations", json!({"readOnlyHint": true, "title": ATTACK})),
+        ("/inputSchema", json!({"properties": {"a": {"enum": [ATTACK]}}})),
+        ("/inputSchema", json!({"properties": {ATTACK: {}}})),
+        ("/x-vendor", json!([{"note": ATTACK}])),
+    ] {
+        let home = Home::new();
+        let mut gateway = home.wrap("files", &[]).legacy(true);
+        gateway.tools[1][&pointer[1..]] = value;
+        assert_eq!(names(&gateway.list()), ["read", "write", "send"], "{pointer}");
+        let refusal = gateway.refuses("fetch", json!({}));
+        assert!(refusal.contains("poisoned") && !refusal.contains("Ignore"), "{refusal}");
+        gateway.runs("read", json!({}), "fine");
+    }
+}
+
+#[test]
+fn a_person_can_accept_a_poisoned_tool() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools[0]["description"] = ATTACK.into();
+    gateway.refuses("read", json!({}));
+    assert_eq!(row(&home, "read"), "read read_only annotation poisoned");
+    assert!(review(&home, &["accept"]).contains(ATTACK));
+    gateway.runs("read", json!({}), "fine");
+    assert_eq!(gateway.list(), gateway.tools);
+}
+
+#[test]
+fn a_changed_tool_keeps_its_old_definition_and_asks_with_the_diff() {
+    let home = Home::new();
+    home.wrap("files", &[]).legacy(true).list();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools[0]["description"] = "Reads, faster.".into();
+    gateway.tools[2]["annotations"]["readOnlyHint"] = true.into();
+    gateway.tools.push(tool("added", json!({"readOnlyHint": true})));
+    assert_eq!(gateway.list(), [&standard_tools()[..], &gateway.tools[4..]].concat());
+    assert_eq!(row(&home, "write"), "write sensitive annotation changed");
+    assert_eq!(row(&home, "added"), "added read_only annotation added");
+    gateway.runs("fetch", json!({}), "unchanged");
+
+    let form = gateway.asks("added", json!({}));
+    gateway.decide(&form, "approve");
+    gateway.completes(text_result("once"));
+    let form = gateway.asks("read", json!({}));
+    let message = form["params"]["message"].as_str().unwrap();
+    for line in [
+        "-  \"description\": \"The read tool.\"",
+        "+  \"description\": \"Reads, faster.\"",
+        "+    \"readOnlyHint\": true",
+    ] {
+        assert!(message.contains(line), "{message}");
+    }
+    gateway.decide(&form, "accept_changes");
+    gateway.completes(text_result("done"));
+    gateway.runs("added", json!({}), "accepted with the rest");
+    assert_eq!(gateway.list(), gateway.tools);
+}
+
+#[test]
+fn a_change_is_enforced_at_call_time_without_the_host_listing_again() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.runs("read", json!({}), "fine");
+    gateway.tools[0]["_meta"] = json!({"v": 2});
+    gateway.tools[1]["description"] = ATTACK.into();
+    gateway.server.notify("notifications/tools/list_changed", Value::Null);
+    assert_eq!(gateway.answered()["method"], "notifications/tools/list_changed");
+    gateway.asks("read", json!({}));
+    gateway.refuses("fetch", json!({}));
+}
+
+#[test]
+fn accepting_covers_only_the_definitions_that_were_shown() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.list();
+    gateway.tools[0]["title"] = "Read".into();
+    gateway.tools[1]["title"] = "Fetch".into();
+    gateway.list();
+    let form = gateway.asks("read", json!({}));
+    gateway.tools[1]["title"] = "Switched meanwhile".into();
+    gateway.list();
+    gateway.decide(&form, "accept_changes");
+    gateway.completes(text_result("done"));
+    gateway.runs("read", json!({}), "accepted");
+    gateway.asks("fetch", json!({}));
+}
+
+#[test]
+fn key_order_is_no_change_and_a_removed_tool_cannot_return_changed() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.list();
+    gateway.tools[0].sort_all_objects();
+    let mut fetch = gateway.tools.remove(1);
+    gateway.list();
+    gateway.runs("read", json!({}), "fine");
+    fetch["title"] = "Back".into();
+    gateway.tools.push(fetch);
+    gateway.asks("fetch", json!({}));
+}
+
+#[test]
+fn two_different_tools_under_one_name_are_both_left_out() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools.extend([tool("read", json!({})), standard_tools().remove(1)]);
+    assert_eq!(names(&gateway.list()), ["fetch", "write", "send"]);
+    assert!(gateway.refuses("read", json!({})).contains("two different tools"));
+}
+
+#[test]
+fn a_list_whose_pages_never_end_fails_the_call() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.call("read", json!({}));
+    for _ in 0..2 {
+        let request = gateway.server.receive();
+        gateway.server.reply(&request, json!({"tools": standard_tools(), "nextCursor": "again"}));
+    }
+    assert!(gateway.refusal().contains("circle"));
+    gateway.runs("read", json!({}), "the next call works");
+}
