@@ -2,21 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
-use std::path::Path;
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use guardrails_gate::policy::{Confirm, HostPattern, ServerPolicy, ToolPolicy};
 use guardrails_gate::visible_lines;
+use guardrails_relay::http::server;
 use serde::Deserialize;
+
+use crate::serve::settings::{Agent, Approver, Jwt, Name, Settings, Template};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// A PostgreSQL URL. Without it the state is in SQLite.
-    pub database_url: Option<String>,
+    database_url: Option<Template>,
     pub limits: Limits,
     pub servers: BTreeMap<String, Server>,
+    pub serve: Settings,
+    pub agents: BTreeMap<Name, Agent>,
+    pub approvers: BTreeMap<Name, Approver>,
+    pub jwt: Option<Jwt>,
 }
 
 #[derive(Deserialize)]
@@ -24,6 +32,12 @@ pub struct Config {
 pub struct Limits {
     pub message_bytes: usize,
     approval_wait_seconds: u16,
+    // The rest are read by `serve` only.
+    sessions: NonZeroU16,
+    sessions_per_agent: NonZeroU16,
+    idle_seconds: NonZeroU32,
+    read_seconds: NonZeroU16,
+    drain_seconds: u16,
 }
 
 impl Default for Limits {
@@ -31,6 +45,13 @@ impl Default for Limits {
         Self {
             message_bytes: guardrails_relay::MAX_MESSAGE_BYTES,
             approval_wait_seconds: guardrails_gate::APPROVAL_WAIT.as_secs() as u16,
+            sessions: const { NonZeroU16::new(512).unwrap() },
+            sessions_per_agent: const { NonZeroU16::new(384).unwrap() },
+            idle_seconds: const { NonZeroU32::new(1800).unwrap() },
+            // Longer than clients and load balancers keep an unused connection, so that they close it.
+            read_seconds: const { NonZeroU16::new(120).unwrap() },
+            // With the time to stop servers, it ends before the 30 seconds that Kubernetes allows.
+            drain_seconds: 20,
         }
     }
 }
@@ -39,15 +60,36 @@ impl Limits {
     pub fn approval_wait(&self) -> Duration {
         Duration::from_secs(self.approval_wait_seconds.into())
     }
+
+    pub fn read_time(&self) -> Duration {
+        Duration::from_secs(self.read_seconds.get().into())
+    }
+
+    pub fn drain_time(&self) -> Duration {
+        Duration::from_secs(self.drain_seconds.into())
+    }
+
+    pub fn endpoint(&self) -> server::Limits {
+        server::Limits {
+            message_bytes: self.message_bytes,
+            read_time: self.read_time(),
+            sessions: self.sessions.get().into(),
+            sessions_per_agent: self.sessions_per_agent.get().into(),
+            idle_time: Duration::from_secs(self.idle_seconds.get().into()),
+        }
+    }
 }
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
-    /// Read by `serve` only.
+    // The public fields are read by `serve` only.
     pub command: Option<Vec<String>>,
-    /// Read by `serve` only.
-    pub url: Option<String>,
+    pub env: BTreeMap<String, Template>,
+    pub url: Option<Template>,
+    pub headers: BTreeMap<String, Template>,
+    pub desk: bool,
+    pub tickets: Option<PathBuf>,
     confirm: Option<Confirm>,
     fence: Option<bool>,
     scan: Option<bool>,
@@ -72,6 +114,10 @@ impl Config {
             let message = visible_lines(message);
             anyhow!("{}:{line}: {message}{}", path.display(), hint.unwrap_or_default())
         })
+    }
+
+    pub fn database_url(&self) -> anyhow::Result<Option<String>> {
+        self.database_url.as_ref().map(Template::fill).transpose().context("in database_url")
     }
 
     /// The rules for the server called `name`, on top of `defaults`.

@@ -5,6 +5,7 @@ mod config;
 mod home;
 mod hosts;
 mod runtime;
+mod serve;
 mod setup;
 mod stdio_gateway;
 
@@ -35,6 +36,10 @@ enum Command {
     Desk(commands::desk::Args),
     /// Guard any MCP server, over stdio
     Wrap(commands::wrap::Args),
+    /// Guard several MCP servers over HTTP, for a team
+    Serve(commands::serve::Args),
+    /// Make a token for an agent or an approver of `serve`
+    Token(commands::token::Args),
     /// Put the gateway in front of your hosts' MCP servers
     Install(commands::install::Args),
     /// Undo `install`
@@ -57,6 +62,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         None => commands::desk::run(Default::default()),
         Some(Command::Desk(args)) => commands::desk::run(args),
         Some(Command::Wrap(args)) => commands::wrap::run(args),
+        Some(Command::Serve(args)) => commands::serve::run(args),
+        Some(Command::Token(args)) => commands::token::run(args),
         Some(Command::Review(args)) => commands::review::run(args),
         Some(Command::Tools(args)) => commands::tools::run(args),
         Some(Command::Log(args)) => commands::log::run(args),

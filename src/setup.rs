@@ -40,11 +40,14 @@ impl Setup {
 
     /// Opens the ledger that all of this user's gateways, or all replicas, share.
     pub async fn ledger(&self) -> anyhow::Result<Ledger> {
-        let store = match &self.config.database_url {
-            Some(url) => SqlStore::postgres(url).await?,
+        Ledger::open(Arc::new(self.store().await?)).await.context("cannot read the database")
+    }
+
+    pub async fn store(&self) -> anyhow::Result<SqlStore> {
+        Ok(match self.config.database_url()? {
+            Some(url) => SqlStore::postgres(&url).await?,
             None => SqlStore::sqlite(&self.home.state.join(DATABASE)).await?,
-        };
-        Ledger::open(Arc::new(store)).await.context("cannot read the database")
+        })
     }
 
     /// Gives `gateway` the policy's rules on top of `defaults`, and keeps calls off the kit's files.

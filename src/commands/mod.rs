@@ -6,6 +6,8 @@ pub mod hook;
 pub mod install;
 pub mod log;
 pub mod review;
+pub mod serve;
+pub mod token;
 pub mod tools;
 pub mod triage;
 pub mod uninstall;

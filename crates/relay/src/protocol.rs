@@ -13,6 +13,7 @@ pub const MODERN: &str = "2026-07-28";
 pub const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 pub const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 pub const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 
@@ -25,6 +26,7 @@ pub mod code {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const INTERNAL_ERROR: i64 = -32603;
+    pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
     /// The gate refused. Codes of our own belong outside the reserved range.
     pub const REFUSED: i64 = -31002;
@@ -93,9 +95,7 @@ pub fn offers_forms(capabilities: &Value) -> bool {
 pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), Value> {
     let requested = &params["_meta"][META_VERSION];
     if requested.is_string() && !is_known_version(requested) {
-        let mut refusal = error(code::UNSUPPORTED_VERSION, "Unsupported protocol version");
-        refusal["data"] = json!({"supported": [MODERN], "requested": requested});
-        return Err(refusal);
+        return Err(unsupported(requested));
     }
     if method == "initialize" {
         if let Some(version) = params.get_mut("protocolVersion").filter(|v| !is_known_version(v)) {
@@ -108,7 +108,20 @@ pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), Value> {
     Ok(())
 }
 
-/// The same for a server's result.
+/// The error for a request that stands alone in a version that the gateway does not know.
+pub fn unsupported(requested: &Value) -> Value {
+    let mut refusal = error(code::UNSUPPORTED_VERSION, "Unsupported protocol version");
+    refusal["data"] = json!({"supported": [MODERN], "requested": requested});
+    refusal
+}
+
+/// How severe a log level is, if it is one.
+pub fn severity(level: &Value) -> Option<usize> {
+    let levels = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+    levels.iter().position(|known| level == known)
+}
+
+/// Limits a server's result as [`narrow_request`] does a request.
 pub fn narrow_result(method: &str, result: &mut Value) -> Result<(), &'static str> {
     if !matches!(result["resultType"].as_str(), None | Some("complete" | "input_required")) {
         return Err("the server answered with a kind of result that was not negotiated");

@@ -57,6 +57,16 @@ impl Marks {
             true
         });
     }
+
+    /// Notes the marks of tools that a host is shown. It is for the host to drop an invalid one.
+    pub fn note(&mut self, tools: &[Value]) {
+        for (name, tool) in tools.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool))) {
+            match marks_of(&tool["inputSchema"]) {
+                Ok(marks) if !marks.is_empty() => drop(self.0.insert(name.into(), marks)),
+                _ => drop(self.0.remove(name)),
+            }
+        }
+    }
 }
 
 /// The headers of a modern request or notification.
@@ -72,7 +82,21 @@ pub fn check(
     params: &Value,
     marks: &Marks,
 ) -> Result<(), String> {
-    for (name, value) in mirrored(method, params, marks) {
+    compare(headers, mirrored(method, params, marks))
+}
+
+/// The part of [`check`] that concerns `Mcp-Param-*`, for when the tool has become known.
+pub fn check_arguments(
+    headers: &HeaderMap,
+    tool: &str,
+    arguments: &Value,
+    marks: &Marks,
+) -> Result<(), String> {
+    compare(headers, mirrored_arguments(tool, arguments, marks))
+}
+
+fn compare(headers: &HeaderMap, expected: Vec<(HeaderName, Cow<Value>)>) -> Result<(), String> {
+    for (name, value) in expected {
         let mut given = headers.get_all(&name).iter();
         let fault = match (given.next(), given.next(), text(&value)) {
             (None, _, None) => continue,
@@ -109,12 +133,21 @@ fn mirrored<'a>(
         "resources/read" => headers.push((NAME, Cow::Borrowed(&params["uri"]))),
         _ => {}
     }
-    let tool = params["name"].as_str().filter(|_| method == "tools/call");
-    for Mark { header, path } in tool.and_then(|tool| marks.0.get(tool)).into_iter().flatten() {
-        let argument = path.iter().fold(&params["arguments"], |object, key| &object[key]);
-        headers.push((header.clone(), Cow::Borrowed(argument)));
+    if let Some(tool) = params["name"].as_str().filter(|_| method == "tools/call") {
+        headers.extend(mirrored_arguments(tool, &params["arguments"], marks));
     }
     headers
+}
+
+fn mirrored_arguments<'a>(
+    tool: &str,
+    arguments: &'a Value,
+    marks: &Marks,
+) -> Vec<(HeaderName, Cow<'a, Value>)> {
+    let marked = marks.0.get(tool).into_iter().flatten().map(|Mark { header, path }| {
+        (header.clone(), Cow::Borrowed(path.iter().fold(arguments, |object, key| &object[key])))
+    });
+    marked.collect()
 }
 
 fn text(value: &Value) -> Option<&str> {

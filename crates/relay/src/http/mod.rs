@@ -1,3 +1,4 @@
 //! The Streamable HTTP transport.
 
 pub mod headers;
+pub mod server;

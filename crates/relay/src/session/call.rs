@@ -10,6 +10,7 @@ use super::asking::{BY_FORM, Channel};
 use super::exchange::{Exchange, untrusted};
 use super::listing::unrecorded;
 use super::requests::Reply;
+use crate::http::headers;
 use crate::message::error;
 use crate::protocol::{self, code, remove};
 
@@ -52,6 +53,7 @@ impl Exchange {
         let is_known = || self.session.gateway.knows(call.tool());
         let mut reply = match self.fetch_tools_unless(is_known).await {
             Ok(()) => {
+                self.check_headers(&call)?;
                 let was_dismissed = self.resume(&mut call).await?;
                 self.invoke(call, was_dismissed).await
             }
@@ -93,6 +95,14 @@ impl Exchange {
             name.ok_or_else(|| error(code::INVALID_PARAMS, "`name` is not a string"))?,
             arguments,
         ))
+    }
+
+    /// Whatever routed the request by its headers must have seen what the gate judges.
+    fn check_headers(&self, call: &Call) -> Result<(), Value> {
+        let Some(given) = &self.headers else { return Ok(()) };
+        let marks = &self.session.requests().marks;
+        headers::check_arguments(given, call.tool(), call.arguments(), marks)
+            .map_err(|why| error(headers::MISMATCH, why))
     }
 
     /// Acts on the state and answers that a repeated call brings, and leaves only the server's own

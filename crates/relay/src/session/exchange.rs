@@ -3,13 +3,14 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use guardrails_gate::{NoReply, Route, Untrusted};
+use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
-use super::requests::{Asker, Cancel, Forwarded, Reply, ServerTurn};
+use super::requests::{Asker, Cancel, Forwarded, Reply, ServerTurn, Takes};
 use super::{Outbox, Session};
 use crate::message::error;
-use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, code};
+use crate::protocol::{self, CANCELLED, META_LOG_LEVEL, META_SUBSCRIPTION, code};
 use crate::{Message, Request};
 
 pub struct Exchange {
@@ -17,6 +18,8 @@ pub struct Exchange {
     pub request: Request,
     pub outbox: Outbox,
     pub cancel: Cancel,
+    /// Those of a modern request over HTTP, which repeat some of a call's arguments.
+    pub headers: Option<HeaderMap>,
     /// Whether the session knows the request by the host's id.
     is_registered: bool,
     host_turn: Mutex<Option<OwnedMutexGuard<()>>>,
@@ -33,7 +36,16 @@ impl Exchange {
     ) -> Self {
         let (cancel, is_registered) = (cancel.into(), host_turn.is_some());
         let (host_turn, server_turn) = (host_turn.into(), Mutex::default());
-        Self { session, request, outbox, cancel, is_registered, host_turn, server_turn }
+        Self {
+            session,
+            request,
+            outbox,
+            cancel,
+            headers: None,
+            is_registered,
+            host_turn,
+            server_turn,
+        }
     }
 
     pub async fn run(mut self) {
@@ -114,6 +126,10 @@ impl Exchange {
             outbox: self.outbox.clone(),
             progress,
             is_subscription: method == "subscriptions/listen",
+            takes: match protocol::is_modern(&params) {
+                true => Takes::Logs(protocol::severity(&params["_meta"][META_LOG_LEVEL])),
+                false => Takes::Anything,
+            },
             cancel: self.cancel.token.clone(),
         };
         self.send(method, params, Some(asker)).await

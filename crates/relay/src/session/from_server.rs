@@ -138,7 +138,10 @@ impl Session {
                 *id = asker.id;
                 Some(asker.outbox)
             }
-            _ => outbox.or_else(|| requests.outbox(during, method != "notifications/message")),
+            "notifications/message" => {
+                requests.log_outbox(during, protocol::severity(&params["level"]))
+            }
+            _ => outbox.or_else(|| requests.outbox(during, true)),
         }
     }
 }

@@ -33,7 +33,7 @@ impl Exchange {
             self.fetch_tools_unless(knows_page).await?;
         }
         let listing = if is_whole { Listing::Whole } else { Listing::Page };
-        result["tools"] = gateway.list(tools, listing).await.map_err(unrecorded)?.into();
+        result["tools"] = self.shown(tools, listing).await?.into();
         if let Some(scope) = result.get_mut("cacheScope") {
             // What is left of the list depends on this gateway's pins and policy.
             *scope = "private".into();
@@ -55,14 +55,19 @@ impl Exchange {
         let fetched = tokio::time::timeout(FETCH_TIME, self.fetch_pages()).await;
         let fetched = fetched.unwrap_or_else(|_| Err(failed("it took too long")));
         let listed = match fetched {
-            Ok(Some(tools)) => {
-                self.session.gateway.list(tools, Listing::Whole).await.map(drop).map_err(unrecorded)
-            }
+            Ok(Some(tools)) => self.shown(tools, Listing::Whole).await.map(drop),
             Ok(None) => Ok(()),
             Err(error) => Err(error),
         };
         self.keep_server_turn(None);
         listed
+    }
+
+    /// Has the gate pin `tools`, and returns those that the host may see.
+    async fn shown(&self, tools: Vec<Value>, listing: Listing) -> Result<Vec<Value>, Value> {
+        let shown = self.session.gateway.list(tools, listing).await.map_err(unrecorded)?;
+        self.session.requests().marks.note(&shown);
+        Ok(shown)
     }
 
     async fn fetch_pages(&self) -> Result<Option<Vec<Value>>, Value> {

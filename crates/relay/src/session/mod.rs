@@ -107,16 +107,18 @@ impl Session {
     }
 
     /// Takes a request that stands alone, from one of many hosts that share the session. Their ids
-    /// may clash, so `cancel` is what cancels it.
+    /// may clash, so `cancel` is what cancels it. A call's `headers` must agree with its arguments.
     pub fn receive_alone(
         self: &Arc<Self>,
         request: Request,
         size: usize,
         outbox: Outbox,
         cancel: CancellationToken,
+        headers: http::HeaderMap,
     ) -> Result<(), Message> {
         let place = self.place(&request, size)?;
-        let exchange = Exchange::new(self.clone(), request, outbox, cancel, None);
+        let mut exchange = Exchange::new(self.clone(), request, outbox, cancel, None);
+        exchange.headers = Some(headers);
         tokio::spawn(async move {
             exchange.run().await;
             drop(place);

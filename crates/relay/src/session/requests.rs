@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::Outbox;
+use crate::http::headers::Marks;
 
 /// A result or a JSON-RPC error object.
 pub type Reply = Result<Value, Value>;
@@ -31,6 +32,8 @@ pub struct Requests {
     pub unprompted: Option<Outbox>,
     /// Whether the host's handshake declared forms.
     pub offers_forms: bool,
+    /// Which arguments a host over HTTP must repeat in headers.
+    pub marks: Marks,
     pub server_is_gone: bool,
 }
 
@@ -49,7 +52,17 @@ pub struct Asker {
     /// Its progress token as the server knows it, and as the host does.
     pub progress: Option<(Value, Value)>,
     pub is_subscription: bool,
+    pub takes: Takes,
     pub cancel: CancellationToken,
+}
+
+/// What a request's stream may carry, other than messages that name the request.
+#[derive(Clone, Copy)]
+pub enum Takes {
+    /// As in the legacy era.
+    Anything,
+    /// Only logs, of at least the severity that the request asked for, if it did.
+    Logs(Option<usize>),
 }
 
 /// Who waits for a host's answer.
@@ -112,9 +125,30 @@ impl Requests {
     /// Where a server's message goes when nothing in it names a request. Over stdio all outboxes are
     /// one. Over HTTP, what a call caused goes with the newest call, and news on the open stream.
     pub fn outbox(&self, during: Option<u64>, is_news: bool) -> Option<Outbox> {
-        let named = self.asker(during).map(|asker| &asker.outbox);
-        let newest = self.askers().rfind(|asker| !asker.is_subscription).map(|asker| &asker.outbox);
+        self.outbox_of(during, is_news, |takes| matches!(takes, Takes::Anything))
+    }
+
+    /// The same for a log message of this severity.
+    pub fn log_outbox(&self, during: Option<u64>, severity: Option<usize>) -> Option<Outbox> {
+        self.outbox_of(during, false, |takes| match takes {
+            Takes::Anything => true,
+            Takes::Logs(least) => least.is_some() && severity >= least,
+        })
+    }
+
+    fn outbox_of(
+        &self,
+        during: Option<u64>,
+        is_news: bool,
+        is_taken: impl Fn(Takes) -> bool,
+    ) -> Option<Outbox> {
         let open = self.unprompted.as_ref();
+        let named = self.asker(during);
+        if named.is_some_and(|asker| !is_taken(asker.takes)) {
+            return open.cloned();
+        }
+        let newest = self.askers().rfind(|asker| !asker.is_subscription && is_taken(asker.takes));
+        let [named, newest] = [named, newest].map(|asker| Some(&asker?.outbox));
         let order = if is_news { [named, open, newest] } else { [named, newest, open] };
         order.into_iter().flatten().find(|outbox| !outbox.is_closed()).cloned()
     }

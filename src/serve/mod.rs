@@ -1,0 +1,118 @@
+//! The team gateway: each of the policy's servers at `/mcp/NAME`, for callers who authenticate.
+
+mod auth;
+mod jwt;
+mod listener;
+mod metrics;
+mod routes;
+mod servers;
+pub mod settings;
+mod site;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use auth::Auth;
+use futures_util::future::join_all;
+use guardrails_gate::Ledger;
+use guardrails_relay::Asking;
+use guardrails_relay::http::server::Endpoint;
+use metrics::{Counted, Metrics};
+use routes::{App, Routes};
+use settings::Ask;
+use site::Site;
+use tokio::net::TcpListener;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Config;
+use crate::runtime;
+use crate::setup::Setup;
+
+/// For the last responses to be written, and then for the last events.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+/// Well within the day for which the ledger remembers a console's port.
+const PORT_REMINDER: Duration = Duration::from_secs(3600);
+
+/// Serves until the process is asked to end, and then drains.
+pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Result<()> {
+    let terminated = runtime::terminated()?;
+    let setup = Arc::new(setup);
+    let limits = &setup.config.limits;
+    let app = Arc::new(app(&setup, no_auth).await?);
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address}; name another with --listen"))?;
+    let address = listener.local_addr()?;
+    app.ledger.open_console(address.port()).await?;
+    let reminding = tokio::spawn(keep_calls_off(address.port(), app.ledger.clone()));
+
+    let stop = CancellationToken::new();
+    let routes = Routes::new(app.clone(), axum::Router::new());
+    let serving = tokio::spawn(listener::run(listener, routes, limits.read_time(), stop.clone()));
+    let servers = app.endpoints.keys().map(|name| format!("/mcp/{name}")).collect::<Vec<_>>();
+    tracing::info!(url = format!("http://{address}"), servers = servers.join(" "), "listening");
+    if app.auth.admits_nobody() {
+        tracing::warn!("{}", auth::HOW_TO_MAKE_A_TOKEN);
+    }
+
+    terminated.await;
+    tracing::info!("draining");
+    app.draining.cancel();
+    reminding.abort();
+    let drained = join_all(app.endpoints.values().map(Endpoint::drain));
+    if timeout(limits.drain_time(), drained).await.is_err() {
+        tracing::warn!("requests are still in flight after limits.drain_seconds; failing them");
+    }
+    stop.cancel();
+    join_all(app.endpoints.values().map(Endpoint::close)).await;
+    let _ = timeout(LAST_WRITES, serving).await;
+    if !matches!(timeout(LAST_WRITES, app.ledger.flush()).await, Ok(Ok(()))) {
+        tracing::error!("the last read-only calls could not be recorded");
+    }
+    tracing::info!("stopped");
+    Ok(())
+}
+
+async fn app(setup: &Arc<Setup>, no_auth: bool) -> anyhow::Result<App> {
+    let config = &setup.config;
+    let (sources, secrets) = servers::resolve(config)?;
+    let auth = Auth::new(config, no_auth)?;
+    let metrics = Arc::new(Metrics::new(sources.iter().map(|(name, _)| name)));
+    let store = Counted(setup.store().await?, metrics.clone());
+    let ledger = Ledger::open(Arc::new(store)).await.context("cannot read the database")?;
+    let endpoints = sources.into_iter().map(|(name, source)| {
+        let start = source.starter(name.clone(), setup.clone(), ledger.clone(), secrets.clone());
+        let endpoint = Endpoint::new(&name.0, start, asking(config), config.limits.endpoint());
+        (name.0, endpoint)
+    });
+    let (site, endpoints) = (Site::new(&config.serve), endpoints.collect());
+    let (draining, database) = Default::default();
+    Ok(App { site, auth, endpoints, metrics, ledger, draining, database })
+}
+
+fn asking(config: &Config) -> Asking {
+    let directions = if config.approvers.is_empty() {
+        "Whoever runs the gateway can answer with `mcp-guardrails-kit review`."
+    } else {
+        "An approver can answer in the gateway's console."
+    };
+    Asking {
+        avoid_forms: config.serve.ask == Ask::Approvers,
+        directions: directions.into(),
+        ..Asking::default()
+    }
+}
+
+/// Has the gate refuse calls that name this port on loopback. Through a tool that makes requests,
+/// an agent could otherwise act as a host, and answer its own forms.
+async fn keep_calls_off(port: u16, ledger: Ledger) {
+    loop {
+        tokio::time::sleep(PORT_REMINDER).await;
+        if let Err(cause) = ledger.open_console(port).await {
+            tracing::warn!(%cause, "cannot record the gateway's port");
+        }
+    }
+}

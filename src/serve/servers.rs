@@ -1,0 +1,126 @@
+//! The policy's servers, and how each is started for an agent.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::{Context, anyhow, bail, ensure};
+use guardrails_desk::Desk;
+use guardrails_gate::policy::ServerPolicy;
+use guardrails_gate::{Gateway, Ledger, Secrets, visible};
+use guardrails_relay::http::server::Starter;
+use guardrails_relay::stdio::{self, Launch};
+use guardrails_relay::{Connection, Upstream};
+
+use super::settings::Name;
+use crate::commands::desk;
+use crate::config::{Config, Server};
+use crate::setup::Setup;
+
+/// All that a server inherits: what it takes to find and start programs.
+const INHERITED: &[&str] =
+    if cfg!(windows) { &["PATH", "PATHEXT", "SYSTEMROOT"] } else { &["PATH"] };
+
+/// Where a server's tools come from.
+pub enum Source {
+    Command(Launch),
+    /// Each agent has a desk of its own, which outlives its sessions.
+    Desk {
+        tickets: Option<PathBuf>,
+        by_agent: Mutex<HashMap<String, Desk>>,
+    },
+}
+
+/// Every server, and the secrets that any of them or the gateway holds. All are masked for each,
+/// since a server that reads files can read the others' environments.
+pub fn resolve(config: &Config) -> anyhow::Result<(Vec<(Name, Source)>, Secrets)> {
+    ensure!(
+        !config.servers.is_empty(),
+        "the policy names no server; add one, as in\n\n  [servers.desk]\n  desk = true"
+    );
+    let mut secrets = Vec::from_iter(config.database_url()?.map(|url| (String::new(), url)));
+    let sources = config.servers.iter().map(|(name, server)| {
+        let name = Name::try_from(name.clone()).map_err(|why| anyhow!("in [servers], {why}"))?;
+        let source = Source::new(server, &mut secrets);
+        let source = source.with_context(|| format!("in [servers.{}]", name.0))?;
+        Ok((name, source))
+    });
+    Ok((sources.collect::<anyhow::Result<_>>()?, Secrets::new(secrets)))
+}
+
+impl Source {
+    fn new(server: &Server, secrets: &mut Vec<(String, String)>) -> anyhow::Result<Self> {
+        let Server { command, url, desk, env, headers, tickets, .. } = server;
+        ensure!(env.is_empty() || command.is_some(), "`env` is for a server with a `command`");
+        ensure!(headers.is_empty() || url.is_some(), "`headers` is for a server with a `url`");
+        ensure!(tickets.is_none() || *desk, "`tickets` is for a server with `desk = true`");
+        match (command, url, desk) {
+            (Some(command), None, false) => {
+                ensure!(!command.is_empty(), "`command` is empty");
+                let inherited =
+                    INHERITED.iter().filter_map(|&k| Some((k.into(), std::env::var_os(k)?)));
+                let mut environment: Vec<(OsString, OsString)> = inherited.collect();
+                for (name, value) in env {
+                    let value = value
+                        .fill_noting(|name, value| secrets.push((name.into(), value.into())))
+                        .with_context(|| format!("env.{}", visible(name)))?;
+                    secrets.push((name.clone(), value.clone()));
+                    environment.push((name.into(), value.into()));
+                }
+                let command = command.iter().map(OsString::from).collect();
+                Ok(Self::Command(Launch { command, environment: Some(environment) }))
+            }
+            (None, None, true) => {
+                Desk::open(tickets.as_deref())?;
+                Ok(Self::Desk { tickets: tickets.clone(), by_agent: Mutex::default() })
+            }
+            _ => bail!("give exactly one of `command`, `url` and `desk = true`"),
+        }
+    }
+
+    /// What an endpoint calls for each new session.
+    pub fn starter(
+        self,
+        name: Name,
+        setup: Arc<Setup>,
+        ledger: Ledger,
+        secrets: Secrets,
+    ) -> Starter {
+        Box::new(move |agent| {
+            let (gateway, defaults) = self.gateway(&name.0);
+            let gateway = setup.configure(gateway, defaults).map_err(io::Error::other)?;
+            let gateway =
+                gateway.with_agent(agent).with_ledger(ledger.clone()).with_secrets(secrets.clone());
+            Ok((gateway, self.connect(agent, setup.config.limits.message_bytes)?))
+        })
+    }
+
+    fn gateway(&self, name: &str) -> (Gateway<Upstream>, ServerPolicy) {
+        match self {
+            Self::Command(launch) => {
+                let words: Vec<_> = launch.command.iter().map(|w| w.to_string_lossy()).collect();
+                (Gateway::in_front_of(name, &words.join("\0"), Upstream), ServerPolicy::default())
+            }
+            Self::Desk { .. } => {
+                let gateway = Gateway::in_front_of(name, "", Upstream);
+                (gateway.with_declared(guardrails_desk::tools()), guardrails_desk::policy())
+            }
+        }
+    }
+
+    fn connect(&self, agent: &str, limit: usize) -> io::Result<Connection> {
+        match self {
+            Self::Command(launch) => stdio::spawn(launch, limit),
+            Self::Desk { tickets, by_agent } => {
+                let mut desks = by_agent.lock().unwrap_or_else(PoisonError::into_inner);
+                if !desks.contains_key(agent) {
+                    let desk = Desk::open(tickets.as_deref()).map_err(io::Error::other)?;
+                    desks.insert(agent.into(), desk);
+                }
+                Ok(desk::connect(desks[agent].clone(), limit))
+            }
+        }
+    }
+}
