@@ -2,6 +2,7 @@
 
 mod commands;
 mod config;
+mod console;
 mod home;
 mod hosts;
 mod runtime;
@@ -52,6 +53,8 @@ enum Command {
     Tools(commands::tools::Args),
     /// Show the audit trail
     Log(commands::log::Args),
+    /// Open approvals, withheld text, tools and the trail in the browser
+    Console(commands::console::Args),
     /// Print a shell's completion script
     Completions(commands::completions::Args),
 }
@@ -67,6 +70,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Review(args)) => commands::review::run(args),
         Some(Command::Tools(args)) => commands::tools::run(args),
         Some(Command::Log(args)) => commands::log::run(args),
+        Some(Command::Console(args)) => commands::console::run(args),
         Some(Command::Install(args)) => commands::install::run(args),
         Some(Command::Uninstall(args)) => commands::uninstall::run(args),
         Some(Command::Hook(args)) => commands::hook::run(args),

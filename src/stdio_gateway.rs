@@ -1,12 +1,16 @@
 //! Runs a gateway on standard input and output, for `wrap` and for the desk.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
 use guardrails_gate::Gateway;
 use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream};
+use tokio::sync::oneshot;
+
+use crate::console::Tabs;
 
 const LAST_FLUSH: Duration = Duration::from_secs(2);
 
@@ -29,9 +33,14 @@ pub async fn run(
 ) -> anyhow::Result<ExitCode> {
     let ledger = gateway.ledger().clone();
     let review = "A person can answer with `mcp-guardrails-kit review` in a terminal.";
+    let (tabs, opener) = Tabs::new(ledger.clone());
+    let (stop_opener, stopped) = oneshot::channel::<()>();
+    let opener = tokio::spawn(opener.run(stopped));
+    // On the desk, a caller's own flag is enough unless the browser was asked for.
+    let uses_browser = ledger.is_shared() || ask == Ask::Browser;
     let asking = Asking {
         avoid_forms: ask == Ask::Browser,
-        elsewhere: None,
+        elsewhere: uses_browser.then(|| Arc::new(tabs) as _),
         directions: if ledger.is_shared() { review.into() } else { String::new() },
         unanswered_form: "The form went unanswered. If this host shows no forms, the cure is to \
             start the gateway with `--ask browser`."
@@ -39,6 +48,8 @@ pub async fn run(
     };
     let streams = stdio::standard_streams();
     let ended = stdio::serve(streams, (gateway, asking), server, limit, shutdown).await;
+    drop(stop_opener);
+    let _ = tokio::time::timeout(LAST_FLUSH, opener).await;
     if !matches!(tokio::time::timeout(LAST_FLUSH, ledger.flush()).await, Ok(Ok(()))) {
         tracing::error!("the last read-only calls could not be recorded");
     }

@@ -1,6 +1,7 @@
 //! One module for each subcommand: its arguments and its `run`.
 
 pub mod completions;
+pub mod console;
 pub mod desk;
 pub mod hook;
 pub mod install;

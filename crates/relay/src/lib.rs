@@ -14,7 +14,7 @@ pub mod stdio;
 
 pub use connection::{Connection, Incoming};
 pub use message::{Malformed, Message, Notification, Request, Response};
-pub use session::{Asking, Outbox, Session, Upstream};
+pub use session::{Asking, Elsewhere, Outbox, Session, Upstream};
 
 /// The default limit on the size of one message.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

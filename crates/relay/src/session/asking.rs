@@ -23,12 +23,21 @@ pub const BY_FORM: &str = "the host's form";
 pub struct Asking {
     /// Never use the host's forms. One host declares them and shows nothing.
     pub avoid_forms: bool,
-    /// Brings an approval to a person's notice when no form is used, as by opening a page.
-    pub elsewhere: Option<Arc<dyn Fn(&Approval) + Send + Sync>>,
+    /// Where to ask when no form is used.
+    pub elsewhere: Option<Arc<dyn Elsewhere>>,
     /// Where a person can answer outside the host, for the result of a call that is pending.
     pub directions: String,
     /// Added to that when a form went unanswered.
     pub unanswered_form: String,
+}
+
+/// A place outside the host where a person can answer.
+pub trait Elsewhere: Send + Sync {
+    /// Brings `approval` to a person's notice, as by opening a page. It must not block.
+    fn notify(&self, approval: &Approval);
+
+    /// What was done to that end, for the result of a call that is pending.
+    fn directions(&self) -> &str;
 }
 
 /// The way that one call's question takes.
@@ -68,7 +77,7 @@ impl Confirmer for Round<'_> {
                 }
                 (Channel::Elsewhere, None) if !session.gateway.ledger().is_shared() => {}
                 (Channel::Elsewhere, elsewhere) => {
-                    elsewhere.iter().for_each(|notify| notify(approval));
+                    elsewhere.iter().for_each(|elsewhere| elsewhere.notify(approval));
                     std::future::pending::<()>().await;
                 }
             }
@@ -86,9 +95,12 @@ impl Confirmer for Round<'_> {
     }
 
     fn directions(&self) -> String {
-        let Asking { directions, unanswered_form, .. } = &self.exchange.session.asking;
+        let Asking { elsewhere, directions, unanswered_form, .. } = &self.exchange.session.asking;
         match self.channel {
-            Channel::Elsewhere => directions.clone(),
+            Channel::Elsewhere => {
+                let done = elsewhere.as_ref().map_or("", |elsewhere| elsewhere.directions());
+                format!("{done} {directions}").trim().into()
+            }
             Channel::Request | Channel::NextRound => {
                 format!("{directions} {unanswered_form}").trim().into()
             }

@@ -13,7 +13,7 @@ mod requests;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-pub use asking::Asking;
+pub use asking::{Asking, Elsewhere};
 pub use call::Upstream;
 use exchange::Exchange;
 use guardrails_gate::Gateway;
