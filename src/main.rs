@@ -5,6 +5,7 @@ mod config;
 mod console;
 mod home;
 mod hosts;
+mod remote;
 mod runtime;
 mod serve;
 mod setup;
@@ -41,6 +42,10 @@ enum Command {
     Serve(commands::serve::Args),
     /// Make a token for an agent or an approver of `serve`
     Token(commands::token::Args),
+    /// Sign in to a remote server
+    Login(commands::login::Args),
+    /// Sign out of a remote server
+    Logout(commands::logout::Args),
     /// Put the gateway in front of your hosts' MCP servers
     Install(commands::install::Args),
     /// Undo `install`
@@ -67,6 +72,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Wrap(args)) => commands::wrap::run(args),
         Some(Command::Serve(args)) => commands::serve::run(args),
         Some(Command::Token(args)) => commands::token::run(args),
+        Some(Command::Login(args)) => commands::login::run(args),
+        Some(Command::Logout(args)) => commands::logout::run(args),
         Some(Command::Review(args)) => commands::review::run(args),
         Some(Command::Tools(args)) => commands::tools::run(args),
         Some(Command::Log(args)) => commands::log::run(args),

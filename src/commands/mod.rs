@@ -6,6 +6,8 @@ pub mod desk;
 pub mod hook;
 pub mod install;
 pub mod log;
+pub mod login;
+pub mod logout;
 pub mod review;
 pub mod serve;
 pub mod token;

@@ -9,7 +9,10 @@ use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{Gateway, Secrets, visible};
 use guardrails_relay::Upstream;
 use guardrails_relay::stdio::{self, Launch};
+use url::Url;
 
+use crate::home::Home;
+use crate::remote::{self, Remote};
 use crate::setup::{PolicyArg, Setup};
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
@@ -19,10 +22,12 @@ const RUNNERS: [&str; 10] =
     ["npx", "uvx", "uv", "pipx", "bunx", "bun", "deno", "node", "python", "python3"];
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:
-  mcp-guardrails-kit wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes")]
+#[command(after_help = "Examples:
+  mcp-guardrails-kit wrap --name files -- npx -y @modelcontextprotocol/server-filesystem ~/notes
+  mcp-guardrails-kit wrap --url https://mcp.example.com/mcp --header-env Authorization=MY_TOKEN")]
 pub struct Args {
-    /// The server's name in the policy, in prompts and in the log [default: from the command]
+    /// The server's name in the policy, in prompts and in the log [default: from the command, or
+    /// the URL's host]
     #[arg(long, allow_hyphen_values = true)]
     name: Option<String>,
     /// Who owns grants, known links and suspicion; an agent's gateways share them
@@ -33,15 +38,27 @@ pub struct Args {
     /// Where to ask for approvals
     #[arg(long, value_enum, default_value_t)]
     ask: Ask,
+    /// A remote server's Streamable HTTP address, in place of a command
+    #[arg(long, conflicts_with = "command")]
+    url: Option<String>,
+    /// A header for the remote server, and the environment variable that holds its value
+    #[arg(long, value_name = "HEADER=ENV_VAR", requires = "url", conflicts_with = "command")]
+    header_env: Vec<String>,
     /// The server's command and its arguments
-    #[arg(last = true, required = true)]
+    #[arg(last = true, required_unless_present = "url")]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&args.policy)?;
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
-    let name = args.name.clone().unwrap_or_else(|| default_name(&words));
+    let url = args.url.as_deref().map(remote::parse_url).transpose()?;
+    let remote = url.as_ref().map(|url| open(url, &args.header_env, &setup.home)).transpose()?;
+    let (origin, default_name) = match &url {
+        Some(url) => (url.to_string(), url.host_str().unwrap_or_default().into()),
+        None => (words.join("\0"), default_name(&words)),
+    };
+    let name = args.name.clone().unwrap_or(default_name);
     let servers = &setup.config.servers;
     ensure!(
         args.name.is_some()
@@ -52,9 +69,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let gateway = Gateway::in_front_of(&name, &words.join("\0"), Upstream)
+    let gateway = Gateway::in_front_of(&name, &origin, Upstream)
         .with_agent(&args.agent)
-        .with_secrets(Secrets::new(environment));
+        .with_secrets(Secrets::new(environment.chain(remote.iter().flat_map(Remote::secrets))));
     let gateway = setup.configure(gateway, ServerPolicy::default())?;
     let limit = setup.config.limits.message_bytes;
 
@@ -62,8 +79,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let shutdown = runtime::terminated()?;
         // First, so that the server starts while the database opens.
         let launch = Launch { command: args.command.clone(), environment: None };
-        let server = stdio::spawn(&launch, limit)
-            .with_context(|| format!("cannot start `{}`", visible(&words[0])))?;
+        let server = match &remote {
+            Some(remote) => remote.connect(limit),
+            None => stdio::spawn(&launch, limit)
+                .with_context(|| format!("cannot start `{}`", visible(&words[0])))?,
+        };
         match setup.ledger().await {
             Ok(ledger) => {
                 stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit, shutdown)
@@ -76,6 +96,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             }
         }
     })
+}
+
+fn open(url: &Url, header_options: &[String], home: &Home) -> anyhow::Result<Remote> {
+    let headers = header_options.iter().map(|option| {
+        let pair = option.split_once('=');
+        let (header, variable) =
+            pair.context("--header-env takes HEADER=ENV_VAR, such as X-Api-Key=MY_KEY")?;
+        Ok((header.into(), remote::secret_from(variable).context("--header-env has no value")?))
+    });
+    Remote::new(url, headers.collect::<anyhow::Result<_>>()?, home)
 }
 
 /// `server-filesystem` for `npx -y @modelcontextprotocol/server-filesystem@1.2 ~/notes`.

@@ -4,7 +4,7 @@
 //! own machine, and [`Tabs`] opens it for a gateway whose host cannot ask.
 
 mod access;
-mod browser;
+pub mod browser;
 mod guard;
 mod loopback;
 mod pages;

@@ -1,5 +1,6 @@
 //! Turns a remote server's entry into a local one for `wrap --url`, and back.
 
+use guardrails_relay::http::client::is_confidential;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -43,6 +44,12 @@ pub fn to_stdio(
     check_transport(entry, url_key, &url, file)?;
     let written = take_headers(entry, headers_key(file))?;
     let forwarded = take_headers(entry, "env_http_headers")?;
+    let is_exposed = Url::parse(&url).is_ok_and(|url| !is_confidential(&url));
+    if is_exposed && written.len() + forwarded.len() > 0 {
+        return Err("`wrap` sends no headers over plain http to another machine; \
+                    use the server's https address"
+            .into());
+    }
     let has_credential = written.iter().chain(&forwarded).any(|(name, _)| names_a_secret(name));
     check_credentials(entry, &url, has_credential, kit)?;
 

@@ -1,4 +1,5 @@
 //! The Streamable HTTP transport.
 
+pub mod client;
 pub mod headers;
 pub mod server;

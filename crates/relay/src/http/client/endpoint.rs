@@ -1,0 +1,253 @@
+//! A server's address and credentials, and the rules for where those may go.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::error::Error;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use guardrails_gate::NoReply;
+use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use memchr::memmem;
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder, Response};
+use tokio::sync::OnceCell;
+use url::{Host, Url};
+
+use super::lock;
+
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+const MAX_REDIRECTS: usize = 5;
+/// A reply may be to a request that went out before the last refresh.
+const TOKENS_MASKED: usize = 2;
+/// Shorter tokens turn up in honest text.
+const SHORTEST_MASKED: usize = 16;
+
+/// A source of OAuth access tokens. Its errors are shown as they are, so they hold no peer's text.
+#[async_trait::async_trait]
+pub trait Tokens: Send + Sync {
+    /// The token to send now, if there is one.
+    async fn current(&self) -> Result<Option<String>, String>;
+
+    /// Gets another token after a refusal, or says what a person has to do.
+    async fn renew(&self, refused: Refused) -> Result<(), String>;
+
+    /// Completes when ending the process would lose no token.
+    async fn settle(&self) {}
+}
+
+/// A 401, or a 403 with a challenge.
+pub struct Refused {
+    /// The token that was sent.
+    pub token: Option<String>,
+    /// The server's `WWW-Authenticate` headers.
+    pub challenge: String,
+    /// Whether it was a 403: the token is good, but not for this.
+    pub is_forbidden: bool,
+}
+
+/// Why an address is not used.
+#[derive(Debug, thiserror::Error)]
+pub enum Unsafe {
+    /// It is of another kind.
+    #[error("the URL must start with https:// or http://")]
+    NotHttp,
+    /// It has a user name or a password.
+    #[error("the URL holds a user name or password; give them in an Authorization header instead")]
+    Password,
+    /// Anyone on the way could read the credentials.
+    #[error("headers and tokens go over plain http only to this machine; use an https:// URL")]
+    PlainHttp,
+}
+
+/// Where a remote server is and how to be let in. Connections that share one share its sockets.
+pub struct Endpoint {
+    url: Url,
+    headers: HeaderMap,
+    tokens: Option<Arc<dyn Tokens>>,
+    /// Built on first use, since it reads the system's certificates.
+    client: OnceCell<Client>,
+    tokens_sent: Mutex<VecDeque<String>>,
+}
+
+/// What came of one HTTP request.
+pub(super) enum Sent {
+    Answered(Response),
+    /// The server applied nothing (RFC 9110, 15.5.2), and there is now a new token.
+    TokenRenewed,
+}
+
+impl Endpoint {
+    /// An endpoint that sends `headers` with each request. `tokens` are asked only where
+    /// [`is_confidential`] holds and `headers` have no `Authorization`.
+    pub fn new(url: Url, mut headers: HeaderMap, tokens: Arc<dyn Tokens>) -> Result<Self, Unsafe> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(Unsafe::NotHttp);
+        }
+        if url.authority().contains('@') {
+            return Err(Unsafe::Password);
+        }
+        if !headers.is_empty() && !is_confidential(&url) {
+            return Err(Unsafe::PlainHttp);
+        }
+        headers.values_mut().for_each(|value| value.set_sensitive(true));
+        let tokens =
+            (is_confidential(&url) && !headers.contains_key(AUTHORIZATION)).then_some(tokens);
+        Ok(Self { url, headers, tokens, client: OnceCell::new(), tokens_sent: Mutex::default() })
+    }
+
+    /// Sends one request. The protocol's `headers` replace any configured ones of the same name.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        body: Option<Vec<u8>>,
+    ) -> Result<Sent, NoReply> {
+        let client = self.client.get_or_try_init(|| self.build_client()).await?;
+        let mut request = reqwest::Request::new(method, self.url.clone());
+        request.headers_mut().clone_from(&self.headers);
+        request.headers_mut().extend(headers);
+        *request.body_mut() = body.map(Into::into);
+        let token = match &self.tokens {
+            Some(tokens) => tokens.current().await.map_err(NoReply::NotSent)?,
+            None => None,
+        };
+        if let Some(token) = &token {
+            request.headers_mut().insert(AUTHORIZATION, self.bearer(token)?);
+        }
+        let response = client.execute(request).await.map_err(|error| {
+            let why = why_failed(&error).into();
+            if error.is_connect() { NoReply::NotSent(why) } else { NoReply::Unknown(why) }
+        })?;
+
+        let challenges = response.headers().get_all(WWW_AUTHENTICATE).iter();
+        let challenge = challenges.filter_map(|c| c.to_str().ok()).collect::<Vec<_>>().join(", ");
+        let is_forbidden = response.status() == StatusCode::FORBIDDEN && !challenge.is_empty();
+        if response.status() != StatusCode::UNAUTHORIZED && !is_forbidden {
+            return Ok(Sent::Answered(response));
+        }
+        let renewed = match &self.tokens {
+            Some(tokens) => tokens.renew(Refused { token, challenge, is_forbidden }).await,
+            None if is_confidential(&self.url) => Err("the server refused the gateway's \
+                Authorization header; give it a valid value, or leave it out and run \
+                `mcp-guardrails-kit login` with the server's URL"
+                .into()),
+            None => Err(format!("the server wants credentials, but {}", Unsafe::PlainHttp)),
+        };
+        renewed.map(|()| Sent::TokenRenewed).map_err(NoReply::NotSent)
+    }
+
+    pub(super) async fn settle(&self) {
+        if let Some(tokens) = &self.tokens {
+            tokens.settle().await;
+        }
+    }
+
+    /// A server's message without the access tokens that it was sent. They change while a gateway
+    /// runs, so they cannot be among its secrets.
+    pub(super) fn mask<'a>(&self, message: &'a [u8]) -> Cow<'a, [u8]> {
+        let mut message = Cow::from(message);
+        for token in lock(&self.tokens_sent).iter() {
+            if memmem::find(&message, token.as_bytes()).is_some() {
+                let masked = String::from_utf8_lossy(&message).replace(token, "[masked]");
+                message = masked.into_bytes().into();
+            }
+        }
+        message
+    }
+
+    fn bearer(&self, token: &str) -> Result<HeaderValue, NoReply> {
+        let mut sent = lock(&self.tokens_sent);
+        if token.len() >= SHORTEST_MASKED && !sent.iter().any(|sent| sent == token) {
+            sent.push_front(token.into());
+            sent.truncate(TOKENS_MASKED);
+        }
+        let mut value = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| NoReply::NotSent("the access token cannot go in a header".into()))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+
+    async fn build_client(&self) -> Result<Client, NoReply> {
+        let origin = self.url.origin();
+        // Only these two keep the method and mean that nothing was done yet.
+        let repeats = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
+        let redirects = Policy::custom(move |next| {
+            let is_followed = repeats.contains(&next.status())
+                && next.url().origin() == origin
+                && next.previous().len() <= MAX_REDIRECTS;
+            if is_followed { next.follow() } else { next.stop() }
+        });
+        let builder = client_for(&self.url).redirect(redirects);
+        let built = tokio::task::spawn_blocking(|| builder.build()).await;
+        built.ok().and_then(Result::ok).ok_or_else(|| {
+            NoReply::NotSent("TLS cannot start; check the system's root certificates".into())
+        })
+    }
+}
+
+/// A client for `url` that follows no redirect and repeats no request.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    let builder = Client::builder()
+        .user_agent(concat!("mcp-guardrails-kit/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIME)
+        .retry(reqwest::retry::never())
+        .redirect(Policy::none())
+        .referer(false);
+    match (is_loopback(url), url.scheme()) {
+        // A proxy would take plain text off this machine. Without TLS no roots need be read.
+        (true, "http") => builder.no_proxy().tls_certs_only([]),
+        (true, _) => builder.no_proxy(),
+        (false, _) => builder,
+    }
+}
+
+/// Whether what is sent to `url` is hidden from the network: by TLS, or by staying on this machine.
+pub fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
+}
+
+/// Why a request failed, in our words. The error's own may quote the URL or a certificate.
+pub fn why_failed(error: &reqwest::Error) -> &'static str {
+    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+    let causes = causes.map(|cause| cause.to_string().to_lowercase()).collect::<String>();
+    match error.is_connect() {
+        _ if error.is_timeout() => "the server did not answer in time",
+        false => "the connection to the server broke",
+        true if causes.contains("certificate") => "the server's certificate is not trusted",
+        true if causes.contains("dns error") => "the server's name could not be resolved",
+        true if causes.contains("refused") => "the server refused the connection",
+        true => "no connection to the server could be made",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_tls_and_loopback_are_confidential() {
+        for (url, expected) in [
+            ("https://example.com/", true),
+            ("http://localhost:1/", true),
+            ("http://127.0.0.2/", true),
+            ("http://[::1]/", true),
+            ("http://example.com/", false),
+            ("http://localhost.example.com/", false),
+            ("http://127.0.0.1.example.com/", false),
+            ("ftp://localhost/", false),
+        ] {
+            assert_eq!(is_confidential(&url.parse().unwrap()), expected, "{url}");
+        }
+    }
+}

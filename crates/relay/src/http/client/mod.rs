@@ -1,0 +1,194 @@
+//! A remote server as a [`Connection`], in both eras.
+//!
+//! A `tools/call` is sent once and never again. Where a token or a session has run out, it is
+//! renewed and the caller is told that the call did not run. Other requests are then sent again.
+
+mod endpoint;
+mod events;
+mod legacy;
+mod reply;
+mod request;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+pub use endpoint::{Endpoint, Refused, Tokens, Unsafe, client_for, is_confidential, why_failed};
+pub use reply::is_stream;
+use serde_json::{Value, json};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::headers::Marks;
+use crate::connection::QUEUE;
+use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION};
+use crate::{Connection, Incoming, Message, Request};
+
+/// Past this many messages under way, the next has to wait. It is more than a session's requests.
+const MAX_UNDER_WAY: usize = 2048;
+/// How many notifications and responses are posted at once. A server can provoke any number.
+const MAX_ONE_WAY: usize = 16;
+/// For each step of closing: the last notifications, then the end of the session.
+const GRACE: Duration = Duration::from_millis(750);
+const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
+/// Opens a connection, whose messages may have `limit` bytes. Nothing is sent before the first one.
+pub fn connect(endpoint: Arc<Endpoint>, limit: usize) -> Connection {
+    let (outgoing, to_send) = mpsc::channel(QUEUE);
+    let (received, incoming) = mpsc::channel(QUEUE);
+    let stop = CancellationToken::new();
+    let link = Link {
+        endpoint,
+        limit,
+        received,
+        stop: stop.clone(),
+        marks: Mutex::default(),
+        legacy: Mutex::default(),
+        reopening: tokio::sync::Mutex::default(),
+        one_way: Semaphore::new(MAX_ONE_WAY),
+    };
+    let opened = CancellationToken::new();
+    opened.cancel();
+    let (tasks, requests) = Default::default();
+    let task =
+        tokio::spawn(Dispatch { link: Arc::new(link), tasks, requests, opened }.run(to_send));
+    Connection { outgoing, incoming, stop, task }
+}
+
+/// What the messages of one connection share.
+struct Link {
+    endpoint: Arc<Endpoint>,
+    limit: usize,
+    received: mpsc::Sender<Incoming>,
+    stop: CancellationToken,
+    marks: Mutex<Marks>,
+    legacy: Mutex<legacy::State>,
+    /// Held while an expired session is replaced.
+    reopening: tokio::sync::Mutex<()>,
+    one_way: Semaphore,
+}
+
+impl Link {
+    async fn deliver(&self, message: Message, during: Option<u64>) {
+        let _ = self.received.send(Incoming::Message { message, during }).await;
+    }
+
+    /// Has the gateway read the tool list again before the next call. The host hears of it only if
+    /// `is_expected`, since a session passes on nothing that names an unknown subscription.
+    async fn tools_may_have_changed(&self, is_expected: bool) {
+        let params =
+            if is_expected { Value::Null } else { json!({"_meta": {META_SUBSCRIPTION: null}}) };
+        self.deliver(Message::notification(TOOLS_CHANGED, params), None).await;
+    }
+}
+
+/// Gives each message a task of its own.
+struct Dispatch {
+    link: Arc<Link>,
+    /// Each ends with the id of its request, if it has one.
+    tasks: JoinSet<Option<u64>>,
+    requests: HashMap<u64, InFlight>,
+    /// Fires when the latest step of the handshake is over. What came after that step waits for it.
+    opened: CancellationToken,
+}
+
+struct InFlight {
+    task: AbortHandle,
+    is_modern: bool,
+}
+
+impl Dispatch {
+    async fn run(mut self, mut to_send: mpsc::Receiver<Message>) {
+        let link = self.link.clone();
+        let _ends_the_streams = link.stop.clone().drop_guard();
+        loop {
+            tokio::select! {
+                biased;
+                Some(ended) = self.tasks.join_next() => if let Ok(Some(id)) = ended {
+                    self.requests.remove(&id);
+                },
+                message = to_send.recv(), if self.tasks.len() < MAX_UNDER_WAY => match message {
+                    Some(message) => self.start(message),
+                    None => break,
+                },
+                () = link.stop.cancelled() => break,
+            }
+        }
+        drop(to_send);
+        self.requests.values().for_each(|request| request.task.abort());
+        let _ = timeout(GRACE, async { while self.tasks.join_next().await.is_some() {} }).await;
+        self.tasks.shutdown().await;
+        let _ = timeout(GRACE, link.end_session()).await;
+        let _ = timeout(2 * GRACE, link.endpoint.settle()).await;
+    }
+
+    fn start(&mut self, message: Message) {
+        let link = self.link.clone();
+        match message {
+            Message::Request(request) => self.start_request(request),
+            Message::Notification(notification) => {
+                if notification.method == CANCELLED && !self.cancel(&notification.params) {
+                    return;
+                }
+                let turn = self.turn(notification.method == legacy::INITIALIZED);
+                self.tasks.spawn(async move {
+                    let _step = turn.await;
+                    link.notify(notification).await;
+                    None
+                });
+            }
+            // It takes no turn: the server may want it before it finishes the handshake.
+            Message::Response(response) => {
+                self.tasks.spawn(async move {
+                    link.respond(response).await;
+                    None
+                });
+            }
+        }
+    }
+
+    fn start_request(&mut self, request: Request) {
+        let Some(id) = request.id.as_u64() else { return };
+        let is_modern = protocol::is_modern(&request.params);
+        let (link, turn) = (self.link.clone(), self.turn(request.method == legacy::INITIALIZE));
+        let task = self.tasks.spawn(async move {
+            let _step = turn.await;
+            let arrival = match link.request(request).await {
+                Ok(reply) => {
+                    let message = Message::response(id.into(), reply);
+                    Incoming::Message { message, during: Some(id) }
+                }
+                Err(why) => Incoming::Lost { id: Some(id), why },
+            };
+            let _ = link.received.send(arrival).await;
+            Some(id)
+        });
+        self.requests.insert(id, InFlight { task, is_modern });
+    }
+
+    /// Closes a request's stream, which is how a modern one is cancelled. Says whether the server
+    /// needs the notice as well.
+    fn cancel(&mut self, notice: &Value) -> bool {
+        let request = notice["requestId"].as_u64().and_then(|id| self.requests.remove(&id));
+        request.inspect(|request| request.task.abort()).is_some_and(|request| !request.is_modern)
+    }
+
+    /// Waits for the handshake so far. A step of it holds back what follows until it drops the result.
+    fn turn(&mut self, is_step: bool) -> impl Future<Output = impl Send + use<>> + use<> {
+        let earlier = self.opened.clone();
+        let step = is_step.then(|| {
+            self.opened = CancellationToken::new();
+            self.opened.clone().drop_guard()
+        });
+        async move {
+            earlier.cancelled().await;
+            step
+        }
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

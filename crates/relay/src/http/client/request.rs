@@ -1,0 +1,140 @@
+//! Posting a request, and what the status of the answer proves about it.
+
+use std::sync::Arc;
+
+use guardrails_gate::NoReply;
+use http::header::{ACCEPT, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use reqwest::Response;
+
+use super::endpoint::Sent;
+use super::legacy::{INITIALIZE, Session};
+use super::reply::{Reply, Source};
+use super::{Link, lock};
+use crate::http::headers;
+use crate::message::error;
+use crate::protocol::{self, code};
+use crate::{Message, Request};
+
+/// The statuses that turn a request away unread. A 408 or a 5xx may come from a proxy that gave up
+/// on a server which is still at work.
+const TURNED_AWAY: [u16; 14] =
+    [307, 308, 400, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431];
+
+impl Link {
+    /// Sends a request and waits for its reply, relaying what the server says meanwhile.
+    pub(super) async fn request(self: &Arc<Self>, request: Request) -> Result<Reply, NoReply> {
+        let Request { id, method, params } = request;
+        let id = id.as_u64().unwrap_or_default();
+        if method == INITIALIZE {
+            return self.initialize(id, params).await;
+        }
+        let is_modern = protocol::is_modern(&params);
+        let mirrored = is_modern.then(|| headers::mirror(&method, &params, &lock(&self.marks)));
+        let message = Message::request(id, &method, params);
+        let (response, session) = self.post_in_session(&message, mirrored).await?;
+        let status = response.status();
+        let source = Source { request: Some(id), session: session.as_deref() };
+        let mut reply = match self.reply(response, source).await {
+            // A legacy server. Any error but a modern one makes the host fall back.
+            Err(NoReply::NotSent(why))
+                if method == "server/discover" && status.is_client_error() =>
+            {
+                Err(error(code::METHOD_NOT_FOUND, why))
+            }
+            reply => reply?,
+        };
+        match &mut reply {
+            Ok(result) if is_modern && method == "tools/list" => lock(&self.marks).learn(result),
+            Ok(_) => lock(&self.legacy).remember(message),
+            Err(error) if error["code"] == headers::MISMATCH => {
+                self.tools_may_have_changed(false).await;
+            }
+            Err(_) => {}
+        }
+        Ok(reply)
+    }
+
+    /// Posts with the headers of a modern request, or else with those of the session.
+    async fn post_in_session(
+        self: &Arc<Self>,
+        message: &Message,
+        mirrored: Option<HeaderMap>,
+    ) -> Result<(Response, Option<Arc<Session>>), NoReply> {
+        if let Some(headers) = mirrored {
+            return Ok((self.post(message, headers).await?, None));
+        }
+        let mut session = self.live_session().await?;
+        let mut response = self.post(message, Session::headers(session.as_deref())).await?;
+        if session.as_ref().is_some_and(|session| session.expires_with(&response)) {
+            session = self.live_session().await?;
+            if is_call(message) {
+                return Err(renewed("the session with the server"));
+            }
+            response = self.post(message, Session::headers(session.as_deref())).await?;
+        }
+        Ok((response, session))
+    }
+
+    /// Posts a message. Unless it is a call, it is posted again if the token had to be renewed.
+    pub(super) async fn post(
+        &self,
+        message: &Message,
+        mut headers: HeaderMap,
+    ) -> Result<Response, NoReply> {
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        self.send(Method::POST, headers, Some(message)).await
+    }
+
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        headers: HeaderMap,
+        message: Option<&Message>,
+    ) -> Result<Response, NoReply> {
+        for _ in 0..2 {
+            let body = message.map(|message| {
+                let mut body = Vec::new();
+                message.write_to(&mut body);
+                body
+            });
+            match self.endpoint.send(method.clone(), headers.clone(), body).await? {
+                Sent::Answered(response) => return Ok(response),
+                Sent::TokenRenewed if message.is_some_and(is_call) => {
+                    return Err(renewed("the access token"));
+                }
+                Sent::TokenRenewed => {}
+            }
+        }
+        Err(NoReply::NotSent(
+            "the server refuses even a fresh token; run `mcp-guardrails-kit login` with its URL"
+                .into(),
+        ))
+    }
+}
+
+fn is_call(message: &Message) -> bool {
+    matches!(message, Message::Request(request) if request.method == "tools/call")
+}
+
+fn renewed(what: &str) -> NoReply {
+    NoReply::NotSent(format!("{what} had expired. It is renewed, so the call can be repeated"))
+}
+
+/// What an error status says about a request that got no reply.
+pub fn failure(status: StatusCode) -> NoReply {
+    let advice = match status.as_u16() {
+        300..=399 => {
+            "; only a 307 or 308 within the server's origin is followed, so give the final URL"
+        }
+        404 | 405 => "; check that the URL is the server's Streamable HTTP address",
+        _ => "",
+    };
+    let why = format!("the server answered HTTP {status}{advice}");
+    if TURNED_AWAY.contains(&status.as_u16()) {
+        NoReply::NotSent(why)
+    } else {
+        NoReply::Unknown(why)
+    }
+}

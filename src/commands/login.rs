@@ -1,0 +1,59 @@
+//! `login`: signs in to a remote server with OAuth.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Context;
+
+use crate::console::browser::Browser;
+use crate::home::Home;
+use crate::remote::login::{Options, sign_in};
+use crate::remote::{parse_url, secret_from};
+use crate::runtime;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  mcp-guardrails-kit login https://mcp.example.com/mcp")]
+pub struct Args {
+    /// The server's URL, as `wrap --url` gets it
+    url: String,
+    /// A scope to ask for [default: those that the server names]
+    #[arg(long = "scope", value_name = "SCOPE")]
+    scopes: Vec<String>,
+    /// The id of a client that you registered [default: register one now]
+    #[arg(long, value_name = "ID")]
+    client_id: Option<String>,
+    /// The environment variable that holds that client's secret
+    #[arg(long, value_name = "ENV_VAR", requires = "client_id")]
+    client_secret_env: Option<String>,
+    /// The port of the redirect URI, http://127.0.0.1:PORT/callback [default: any free one]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Accept an authorization server on a private network
+    #[arg(long)]
+    allow_private_addresses: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let (server, home) = (parse_url(&args.url)?, Home::locate()?);
+    let options = Options {
+        client_id: args.client_id,
+        client_secret: args.client_secret_env.as_deref().map(secret_from).transpose()?,
+        scopes: args.scopes,
+        port: args.port.unwrap_or_default(),
+        allow_private_addresses: args.allow_private_addresses,
+    };
+    let visit = async |page: &url::Url| {
+        let _ =
+            writeln!(io::stderr(), "Sign in with your browser. If none opens, go to\n\n{page}\n");
+        if let Err(error) = Browser::find().open(page.as_str()).await {
+            let _ = writeln!(io::stderr(), "{error:#}");
+        }
+    };
+    let signed_in = runtime::block_on(sign_in(&server, options, &home, visit));
+    let outcome = match signed_in.context("cannot sign in")? {
+        true => "Signed in.",
+        false => "This server needs no login.",
+    };
+    writeln!(io::stdout(), "{outcome} `wrap --url` and `install` can now use it.")?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,239 @@
+//! Signing in to a remote server, and out again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use axum::extract::Query;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderMap, Request as HttpRequest, StatusCode};
+use guardrails_gate::NoReply;
+use guardrails_relay::http::client::{self, Endpoint, Refused, Tokens};
+use guardrails_relay::{Incoming, MAX_MESSAGE_BYTES, Message, Request};
+use rmcp::transport::auth::OAuthClientConfig;
+use rmcp::transport::{AuthError, CredentialStore, InMemoryCredentialStore};
+use serde::Deserialize;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::{SetOnce, mpsc};
+use tokio::time::timeout;
+use url::Url;
+
+use super::authority::{Authority, unlogged};
+use super::stored::{Login, LoginFile};
+use crate::home::Home;
+
+const SERVER_PATIENCE: Duration = Duration::from_secs(30);
+const PERSON_PATIENCE: Duration = Duration::from_secs(600);
+const CLIENT_NAME: &str = "Guardrails Kit";
+
+/// What the person chose.
+pub struct Options {
+    pub client_id: Option<String>,
+    pub client_secret: Option<String>,
+    pub scopes: Vec<String>,
+    /// Where the browser returns to; 0 for any free port.
+    pub port: u16,
+    pub allow_private_addresses: bool,
+}
+
+/// Signs in and stores the result. `visit` gets the page where the person agrees. Says whether the
+/// server wanted a login at all; the file is written either way, which tells `install` that it works.
+pub async fn sign_in(
+    server: &Url,
+    options: Options,
+    home: &Home,
+    visit: impl AsyncFnOnce(&Url),
+) -> anyhow::Result<bool> {
+    let file = LoginFile(home.token_file(server));
+    let challenge = challenge_of(server).await?;
+    let mut scopes = options.scopes.clone();
+    let earlier = file.read().ok().flatten().unwrap_or_default();
+    if scopes.is_empty() && !earlier.wanted_scopes.is_empty() {
+        scopes.extend(earlier.credentials.into_iter().flat_map(|held| held.granted_scopes));
+        scopes.extend(earlier.wanted_scopes);
+    }
+    let login = match client::is_confidential(server) {
+        true => {
+            unlogged(authorize(server, challenge, Options { scopes, ..options }, visit)).await?
+        }
+        false => Login::default(),
+    };
+    let stored = async { file.lock().await?.write(&login) }.await;
+    stored.with_context(|| format!("cannot store the login in {}", file.0.display()))?;
+    Ok(login.credentials.is_some())
+}
+
+async fn authorize(
+    server: &Url,
+    challenge: Option<String>,
+    options: Options,
+    visit: impl AsyncFnOnce(&Url),
+) -> anyhow::Result<Login> {
+    let Options { client_id, client_secret, mut scopes, port, allow_private_addresses } = options;
+    let authority = Authority::new(server, allow_private_addresses);
+    let explain = |error: AuthError| anyhow!(authority.explain(&error));
+    let mut manager = authority.manager(server).await.map_err(explain)?;
+    let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+    // A server that lets anyone in may still offer a login, and want it for some calls.
+    if challenge.is_none() && !found.as_ref().is_ok_and(|found| found.source.is_discovered()) {
+        return Ok(Login::default());
+    }
+    let found = found.map_err(explain)?;
+    let revocation = found.metadata.additional_fields.get("revocation_endpoint");
+    let revocation_endpoint = revocation.and_then(|url| url.as_str()).map(String::from);
+    let store = InMemoryCredentialStore::new();
+    manager.set_metadata(found.metadata);
+    manager.set_credential_store(store.clone());
+    if scopes.is_empty() {
+        scopes = manager.select_initial_scopes(&[]).await;
+    }
+    scopes.sort();
+    scopes.dedup();
+    let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+
+    let listener = TcpListener::bind(("127.0.0.1", port)).await;
+    let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
+    let redirect = format!("http://{}/callback", listener.local_addr()?);
+    let client = match client_id {
+        Some(id) => {
+            let mut client = OAuthClientConfig::new(id, redirect);
+            client.client_secret = client_secret;
+            client
+        }
+        None => match manager.register_client(CLIENT_NAME, &redirect, &scopes).await {
+            Err(_) if !found.source.is_discovered() => bail!(
+                "the server wants credentials but offers no OAuth; give `wrap` its key with \
+                 --header-env"
+            ),
+            registered => registered.map_err(explain)?,
+        },
+    };
+    let client_secret = client.client_secret.clone();
+    manager.configure_client(client).map_err(explain)?;
+    let page: Url = manager.get_authorization_url(&scopes).await.map_err(explain)?.parse()?;
+    authority.admit(&page).await.map_err(|why| anyhow!(why))?;
+    let state = page.query_pairs().filter(|(name, _)| name == "state").last();
+    let state = state.context("the authorization address is unusable")?.1.into_owned();
+
+    let answers = await_browser(listener, state.clone());
+    visit(&page).await;
+    let answer = timeout(PERSON_PATIENCE, answers).await.ok().flatten();
+    let Answer { code, iss, .. } = answer.context("nobody signed in within ten minutes")?;
+    let code = code.context("the sign-in was declined, or the authorization server refused it")?;
+    let exchanged = manager.exchange_code_for_token_with_issuer(&code, &state, iss.as_deref());
+    exchanged.await.map_err(explain)?;
+    let (credentials, wanted_scopes) = (store.load().await.map_err(explain)?, Vec::new());
+    Ok(Login {
+        credentials,
+        client_secret,
+        challenge,
+        revocation_endpoint,
+        allow_private_addresses,
+        wanted_scopes,
+    })
+}
+
+/// What the browser brings back.
+#[derive(Deserialize)]
+struct Answer {
+    state: String,
+    code: Option<String>,
+    iss: Option<String>,
+}
+
+/// The first answer with our `state`. Any program or page can reach the port, so others are ignored.
+fn await_browser(listener: TcpListener, state: String) -> impl Future<Output = Option<Answer>> {
+    let (answered, mut answers) = mpsc::channel(1);
+    let callback = move |Query(answer): Query<Answer>| async move {
+        if blake3::hash(answer.state.as_bytes()) != blake3::hash(state.as_bytes()) {
+            return (StatusCode::BAD_REQUEST, "This is not the sign-in that is under way.");
+        }
+        let _ = answered.try_send(answer);
+        (StatusCode::OK, "You can close this page. The terminal shows how the sign-in went.")
+    };
+    let routes = axum::Router::new().route("/callback", axum::routing::get(callback));
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    async move { answers.recv().await }
+}
+
+/// Greets the server without credentials. Returns its challenge, or `None` if it lets us in.
+async fn challenge_of(server: &Url) -> anyhow::Result<Option<String>> {
+    struct Stranger(SetOnce<String>);
+
+    #[async_trait::async_trait]
+    impl Tokens for Stranger {
+        async fn current(&self) -> Result<Option<String>, String> {
+            Ok(None)
+        }
+
+        async fn renew(&self, refused: Refused) -> Result<(), String> {
+            let _ = self.0.set(refused.challenge);
+            Err(String::new())
+        }
+    }
+
+    let stranger = Arc::new(Stranger(SetOnce::new()));
+    let endpoint = Endpoint::new(server.clone(), HeaderMap::new(), stranger.clone())?;
+    let mut connection = client::connect(Arc::new(endpoint), MAX_MESSAGE_BYTES);
+    let client = json!({"name": CLIENT_NAME, "version": env!("CARGO_PKG_VERSION")});
+    let params = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client});
+    let hello = Message::Request(Request { id: 1.into(), method: "initialize".into(), params });
+    let greeting = async {
+        connection.outgoing.send(hello).await.ok();
+        loop {
+            match connection.incoming.recv().await {
+                // A modern server's refusal of the handshake also shows that we are let in.
+                Some(Incoming::Message { message: Message::Response(_), .. }) => return Ok(()),
+                Some(Incoming::Message { .. }) => {}
+                Some(Incoming::Lost {
+                    why: NoReply::NotSent(why) | NoReply::Unknown(why), ..
+                }) => bail!(why),
+                None => bail!("the connection closed"),
+            }
+        }
+    };
+    let greeted = timeout(SERVER_PATIENCE, greeting).await;
+    connection.stop.cancel();
+    connection.task.await?;
+    match stranger.0.get() {
+        Some(challenge) => Ok(Some(challenge.clone())),
+        None => greeted.context("the server did not answer in time")?.map(|()| None),
+    }
+}
+
+/// What `logout` found and did.
+pub enum SignedOut {
+    NoLogin,
+    Revoked,
+    /// The tokens are gone from here, but the authorization server may still honour them.
+    Forgotten,
+}
+
+/// Deletes the login, and then asks the authorization server to revoke it (RFC 7009).
+pub async fn sign_out(server: &Url, home: &Home) -> anyhow::Result<SignedOut> {
+    let file = LoginFile(home.token_file(server));
+    if !file.0.exists() {
+        return Ok(SignedOut::NoLogin);
+    }
+    let removed = async {
+        let locked = file.lock().await?;
+        let login = file.read().ok().flatten().unwrap_or_default();
+        locked.remove().map(|()| login)
+    };
+    let login = removed.await.with_context(|| format!("cannot delete {}", file.0.display()))?;
+    Ok(revoke(server, &login).await.map_or(SignedOut::Forgotten, |()| SignedOut::Revoked))
+}
+
+async fn revoke(server: &Url, login: &Login) -> Option<()> {
+    let form = url::form_urlencoded::Serializer::new(String::new())
+        .append_pair("token", login.refresh_token().or(login.access_token())?)
+        .append_pair("client_id", &login.credentials.as_ref()?.client_id)
+        .extend_pairs(login.client_secret.iter().map(|secret| ("client_secret", secret)))
+        .finish();
+    let request = HttpRequest::post(login.revocation_endpoint.as_ref()?)
+        .header(CONTENT_TYPE, "application/x-www-form-urlencoded");
+    let authority = Authority::new(server, login.allow_private_addresses);
+    let response = authority.send(request.body(form.into_bytes()).ok()?).await.ok()?;
+    response.status().is_success().then_some(())
+}
