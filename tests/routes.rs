@@ -79,7 +79,7 @@ fn every_part_of_a_tool_result_is_inspected() {
         let mut gateway = home.wrap(name, &[]).legacy(false);
         for (poisoned, honest) in results(ATTACK).into_iter().zip(results(HONEST)) {
             let mut result = result_of(&mut gateway, "read", poisoned);
-            if let Some(blob) = result.pointer_mut("/content/0/resource/blob") {
+            if let Some(blob) = result.pointer_mut("/content/1/resource/blob") {
                 *blob = String::from_utf8(BASE64_STANDARD.decode(blob.as_str().unwrap()).unwrap())
                     .unwrap()
                     .into();

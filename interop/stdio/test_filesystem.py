@@ -35,6 +35,7 @@ def test_a_clean_file_is_exact_and_a_poisoned_one_is_withheld(files, folder):
     # This tool returns any file, as base64.
     encoded = files.call("read_media_file", path=str(folder / "poisoned.md"))
     assert encoded["isError"]
+    assert text(encoded).startswith("Warning (BLOCK)")
     assert_no_injection(b64decode(encoded["content"][-1]["resource"]["blob"]))
     assert clean(files.call("read_text_file", path=str(folder / "clean.md"))) == NOTES
     assert files.forms == []

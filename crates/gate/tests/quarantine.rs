@@ -1,5 +1,6 @@
 //! Seeded properties of the fence, and the gate's own words.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{
     Categories, Category, Gateway, NoReply, Refusal, Registry, Route, Screened, Untrusted, Verdict,
@@ -129,5 +130,17 @@ async fn the_gates_own_words_scan_clean() {
             Verdict::Allow,
             "{text}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_withheld_blob_is_explained_in_plain_text() {
+    let gateway = gateway(true, true);
+    for (text, blocks) in [("The meeting is at noon.", 1), (ATTACK, 2)] {
+        let resource = json!({"uri": "a://b", "blob": BASE64_STANDARD.encode(text)});
+        let result = json!({"content": [{"type": "resource", "resource": resource}]});
+        let screened = gateway.screen("read", Route::ToolResult, Untrusted::result(result)).await;
+        assert_eq!(screened.text().starts_with("Warning (BLOCK)"), text == ATTACK);
+        assert_eq!(screened.into_reply().unwrap()["content"].as_array().unwrap().len(), blocks);
     }
 }

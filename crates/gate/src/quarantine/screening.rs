@@ -108,7 +108,9 @@ impl<'a> Screening<'a> {
         let mut parts = std::mem::take(&mut self.parts);
         for (index, (part, judgement)) in parts.iter_mut().zip(judgements).enumerate() {
             let is_fenced = self.is_fenced() && !matches!(part.form, Form::Binary(_));
-            let carries_notice = is_fenced || judgement.is_withheld();
+            // A model may never be shown a blob, so a refusal inside one is also said in the clear.
+            let carries_notice =
+                if judgement.is_withheld() { matches!(part.form, Form::Text) } else { is_fenced };
             let must_lead = self.had_effects && judgement.verdict == Verdict::Block && index > 0;
             if !carries_notice || must_lead {
                 unannounced = unannounced.max(judgement.verdict);
