@@ -16,7 +16,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // Written to a buffer first, since `generate` panics on a closed pipe.
     let mut script = Vec::new();
     let mut command = crate::Cli::command();
-    clap_complete::generate(args.shell, &mut command, env!("CARGO_BIN_NAME"), &mut script);
-    std::io::stdout().write_all(&script)?;
+    let name = env!("CARGO_BIN_NAME");
+    clap_complete::generate(args.shell, &mut command, name, &mut script);
+    // For bash it spells a hyphenated name in two ways, and then no command's options complete.
+    let script = String::from_utf8(script)?
+        .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+    std::io::stdout().write_all(script.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -19,9 +19,9 @@ use crate::home::Home;
 use crate::hosts::{ACTING_TOOLS, Host, READING_TOOLS, surrogates};
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  mcp-guardrails-kit install claude-code --hooks    has Claude Code run this"
-)]
+#[command(after_help = "Examples:
+  mcp-guardrails-kit install claude-code --hooks    has Claude Code run this
+  mcp-guardrails-kit hook < event.json              shows the answer to one hook event")]
 pub struct Args {
     /// The kit's folder, in place of GUARDRAILS_HOME
     #[arg(long, value_name = "FOLDER")]
