@@ -1,0 +1,50 @@
+//! Measures Guardrails Kit beside other gateways. `bench/speed/run` installs them and starts this.
+#![expect(clippy::print_stdout, reason = "the tables are its output")]
+
+mod client;
+mod commands;
+mod latency;
+mod load;
+mod server;
+mod targets;
+mod texts;
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use targets::Bench;
+
+fn main() -> Result<()> {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["server", work, tools] => server::serve(Path::new(work), tools.parse()?),
+        ["relay", ref command @ ..] => server::relay(command),
+        ["measure", work, kit, ref parts @ ..] => {
+            let bench = Bench::new(Path::new(work), Path::new(kit))?;
+            let all = ["latency", "steady", "soak", "commands"];
+            for &part in if parts.is_empty() { &all } else { parts } {
+                match part {
+                    "latency" => latency::compare(&bench)?,
+                    "steady" => load::steady(&bench)?,
+                    "soak" => load::soak(&bench)?,
+                    "commands" => commands::time(&bench)?,
+                    _ => bail!("the parts are {}", all.join(", ")),
+                }
+            }
+            Ok(())
+        }
+        _ => bail!("start it with bench/speed/run"),
+    }
+}
+
+/// In milliseconds.
+fn quantile(times: &[Duration], share: f64) -> f64 {
+    let mut sorted = times.to_vec();
+    sorted.sort_unstable();
+    sorted[((sorted.len() - 1) as f64 * share) as usize].as_secs_f64() * 1000.0
+}
+
+fn median(times: &[Duration]) -> f64 {
+    quantile(times, 0.5)
+}
