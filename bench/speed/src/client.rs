@@ -25,14 +25,18 @@ impl Client {
     pub fn connect(transport: Transport, tool: &'static str) -> Result<Self> {
         let mut client = Self { transport, tool, last_id: 0 };
         let info = json!({"name": "bench", "version": "1"});
-        client.request("initialize", json!({"protocolVersion": VERSION, "capabilities": {}, "clientInfo": info}))?;
+        client.request(
+            "initialize",
+            json!({"protocolVersion": VERSION, "capabilities": {}, "clientInfo": info}),
+        )?;
         client.transport.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
         Ok(client)
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Result<(Duration, Value)> {
         self.last_id += 1;
-        let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
+        let request =
+            json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
         let (time, body) = self.transport.send(&request)?;
         // The last event of a stream, or the whole of a JSON body.
         let json = body.lines().rev().find_map(|line| line.strip_prefix("data:")).unwrap_or(&body);
@@ -71,10 +75,13 @@ impl Transport {
                 }
             }
             Self::Http { agent, url, headers } => {
-                let post = headers.iter().fold(agent.post(&*url), |post, (k, v)| post.header(*k, v));
+                let post =
+                    headers.iter().fold(agent.post(&*url), |post, (k, v)| post.header(*k, v));
                 let mut response = post.send(&line)?;
                 body = response.body_mut().with_config().limit(u64::MAX).read_to_vec()?;
-                if let Some(session) = response.headers().get("Mcp-Session-Id").filter(|_| message["id"] == 1) {
+                if let Some(session) =
+                    response.headers().get("Mcp-Session-Id").filter(|_| message["id"] == 1)
+                {
                     headers.push(("Mcp-Session-Id", session.to_str()?.into()));
                     headers.push(("MCP-Protocol-Version", VERSION.into()));
                 }

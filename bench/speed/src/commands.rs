@@ -7,7 +7,9 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use guardrails_gate::ledger::{Decision, Event};
-use guardrails_gate::{Call, Gateway, Ledger, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict};
+use guardrails_gate::{
+    Call, Gateway, Ledger, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
+};
 use guardrails_store::SqlStore;
 use serde_json::json;
 
@@ -41,7 +43,11 @@ fn with(mut command: Command, args: &str) -> Command {
     command
 }
 
-fn whole_process(what: &str, runs: usize, mut command: impl FnMut() -> Result<Command>) -> Result<()> {
+fn whole_process(
+    what: &str,
+    runs: usize,
+    mut command: impl FnMut() -> Result<Command>,
+) -> Result<()> {
     let mut times = Vec::new();
     for _ in 0..runs {
         let mut command = command()?;
@@ -95,7 +101,8 @@ fn listing(bench: &Bench) -> Result<()> {
 fn scan(bench: &Bench, texts: &Texts) -> Result<()> {
     let folder = bench.home("files");
     std::fs::create_dir(&folder)?;
-    (0..10_000).try_for_each(|n| std::fs::write(folder.join(n.to_string()), texts.slice(n, 20_000)))?;
+    (0..10_000)
+        .try_for_each(|n| std::fs::write(folder.join(n.to_string()), texts.slice(n, 20_000)))?;
     whole_process("`scan`, 10,000 files, 200 MB", 3, || {
         let mut scan = with(bench.kit("scan"), "scan");
         scan.arg(&folder);

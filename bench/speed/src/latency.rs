@@ -38,7 +38,11 @@ pub fn compare(bench: &Bench) -> Result<()> {
         // Slices that the rounds do not use.
         (0..200).try_for_each(|n| client.read(1_000_000 + n, 1_000).map(drop))?;
         let (times, start_ms) = (Default::default(), median(&starts));
-        contenders.push((Row { target, times, withheld: [0; 2], peak_mib: 0.0, start_ms }, running, client));
+        contenders.push((
+            Row { target, times, withheld: [0; 2], peak_mib: 0.0, start_ms },
+            running,
+            client,
+        ));
     }
     for (size, (bytes, calls)) in SIZES.into_iter().enumerate() {
         for round in 0..ROUNDS {
@@ -60,24 +64,39 @@ pub fn compare(bench: &Bench) -> Result<()> {
 
 fn print(rows: &[Row]) {
     let direct = &rows[0];
-    println!("\n| Added to a direct call, ms | 1 KB p50 | p99 | 100 KB p50 | p99 | Peak MiB | Start |");
+    println!(
+        "\n| Added to a direct call, ms | 1 KB p50 | p99 | 100 KB p50 | p99 | Peak MiB | Start |"
+    );
     println!("|---|---|---|---|---|---|---|");
     for row in rows {
-        let less = |own: f64, base: f64| if row.target == Target::Direct { own } else { own - base };
+        let less =
+            |own: f64, base: f64| if row.target == Target::Direct { own } else { own - base };
         let [a, b, c, d] = [(0, 0.5), (0, 0.99), (1, 0.5), (1, 0.99)].map(|(size, share)| {
             less(quantile(&row.times[size], share), quantile(&direct.times[size], share))
         });
-        let (name, memory, start) = (row.target.name(), row.peak_mib, less(row.start_ms, direct.start_ms));
+        let (name, memory, start) =
+            (row.target.name(), row.peak_mib, less(row.start_ms, direct.start_ms));
         println!("| {name} | {a:.3} | {b:.3} | {c:.2} | {d:.2} | {memory:.1} | {start:.1} |");
     }
 
-    println!("\n| Added p50 by text, ms | {} | withheld |\n|---|---|---|---|---|---|", KINDS.join(" | "));
+    println!(
+        "\n| Added p50 by text, ms | {} | withheld |\n|---|---|---|---|---|---|",
+        KINDS.join(" | ")
+    );
     for row in rows.iter().filter(|row| matches!(row.target, Target::Wrap | Target::Lasso)) {
         for (size, (bytes, _)) in SIZES.iter().enumerate() {
             let of_kind = |row: &Row, kind| {
-                median(&row.times[size].iter().copied().skip(kind).step_by(KINDS.len()).collect::<Vec<_>>())
+                median(
+                    &row.times[size]
+                        .iter()
+                        .copied()
+                        .skip(kind)
+                        .step_by(KINDS.len())
+                        .collect::<Vec<_>>(),
+                )
             };
-            let cells = (0..KINDS.len()).map(|kind| format!("{:.3}", of_kind(row, kind) - of_kind(direct, kind)));
+            let cells = (0..KINDS.len())
+                .map(|kind| format!("{:.3}", of_kind(row, kind) - of_kind(direct, kind)));
             let (name, cells) = (row.target.name(), cells.collect::<Vec<_>>().join(" | "));
             let (withheld, calls) = (row.withheld[size], row.times[size].len());
             println!("| {name}, {} KB | {cells} | {withheld} of {calls} |", bytes / 1000);

@@ -14,7 +14,9 @@ const SAMPLES: u32 = 6;
 pub fn steady(bench: &Bench) -> Result<()> {
     let mut running = bench.start(Target::Wrap, "steady", 1)?;
     let mut client = running.client()?;
-    println!("\n| `wrap`, 1 KB, 2,000 calls from call | Round trip p50, ms | Resident MiB |\n|---|---|---|");
+    println!(
+        "\n| `wrap`, 1 KB, 2,000 calls from call | Round trip p50, ms | Resident MiB |\n|---|---|---|"
+    );
     let mut times = Vec::new();
     for from in [100, 10_000, 100_000] {
         for n in times.len()..from + 2_000 {
@@ -25,8 +27,14 @@ pub fn steady(bench: &Bench) -> Result<()> {
     println!("\n| `wrap`, one result of | Round trip, ms | Peak MiB |\n|---|---|---|");
     for bytes in [100_000, 1_000_000, 10_000_000] {
         // Source code, which is the longest of the texts.
-        let times = (0..5).map(|n| Ok(client.read(4 * n + 2, bytes)?.0)).collect::<Result<Vec<_>>>()?;
-        println!("| {} KB | {:.1} | {:.1} |", bytes / 1000, median(&times), running.memory("VmHWM")?);
+        let times =
+            (0..5).map(|n| Ok(client.read(4 * n + 2, bytes)?.0)).collect::<Result<Vec<_>>>()?;
+        println!(
+            "| {} KB | {:.1} | {:.1} |",
+            bytes / 1000,
+            median(&times),
+            running.memory("VmHWM")?
+        );
     }
     Ok(())
 }

@@ -53,7 +53,8 @@ pub fn serve(work: &Path, tools: usize) -> Result<()> {
 /// An open-world tool, as an unannotated one is, so that the link rule runs too.
 fn tool(n: usize) -> Value {
     let integer = |what| json!({"type": "integer", "description": what});
-    let properties = json!({"n": integer("Which passage to read"), "bytes": integer("How long it is")});
+    let properties =
+        json!({"n": integer("Which passage to read"), "bytes": integer("How long it is")});
     json!({
         "name": if n == 0 { "read".into() } else { format!("read_{n}") },
         "description": format!("Reads a passage from shelf {n} of the library and returns it as \
@@ -72,7 +73,8 @@ pub fn relay(command: &[&str]) -> Result<()> {
         }
     }
     let mut server = Command::new(command[0]);
-    let mut server = server.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let mut server =
+        server.args(&command[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
     let (input, output) = server.stdin.take().zip(server.stdout.take()).context("no pipes")?;
     std::thread::spawn(move || copy(std::io::stdin(), input));
     copy(output, std::io::stdout());

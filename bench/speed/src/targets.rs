@@ -24,8 +24,15 @@ pub enum Target {
 }
 
 impl Target {
-    pub const ALL: [Self; 7] =
-        [Self::Direct, Self::Floor, Self::Wrap, Self::Serve, Self::McpProxy, Self::Lasso, Self::FastMcp];
+    pub const ALL: [Self; 7] = [
+        Self::Direct,
+        Self::Floor,
+        Self::Wrap,
+        Self::Serve,
+        Self::McpProxy,
+        Self::Lasso,
+        Self::FastMcp,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -106,9 +113,14 @@ impl Bench {
             Target::Wrap => command.args(["wrap", "--name", "bench", "--"]).args(&server),
             Target::Serve => {
                 let (token, policy) = self.token(&["bench"])?;
-                std::fs::write(&config, format!("{policy}\n[servers.bench]\ncommand = {}", json!(server)))?;
+                std::fs::write(
+                    &config,
+                    format!("{policy}\n[servers.bench]\ncommand = {}", json!(server)),
+                )?;
                 http = Some((format!("http://127.0.0.1:{port}/mcp/bench"), Some(token)));
-                command.args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--policy"]).arg(config)
+                command
+                    .args(["serve", "--listen", &format!("127.0.0.1:{port}"), "--policy"])
+                    .arg(config)
             }
             Target::McpProxy => {
                 let (program, args) = (&entry["command"], &entry["args"]);
@@ -123,7 +135,10 @@ impl Bench {
             Target::Lasso => {
                 let config = config.with_extension("json");
                 let gateway = json!({"command": "mcp-gateway", "servers": {"bench": entry}});
-                std::fs::write(&config, json!({"mcpServers": {"mcp-gateway": gateway}}).to_string())?;
+                std::fs::write(
+                    &config,
+                    json!({"mcpServers": {"mcp-gateway": gateway}}).to_string(),
+                )?;
                 command.args(["--plugin", "basic", "--mcp-json-path"]).arg(config)
             }
             Target::FastMcp => {

@@ -19,7 +19,8 @@ impl Texts {
     /// Slice number `n`, of about `bytes`. The kinds take turns.
     pub fn slice(&self, n: usize, bytes: usize) -> &str {
         let text = &self.0[n % KINDS.len()];
-        let start = SmallRng::seed_from_u64(n as u64).random_range(0..=text.len().saturating_sub(bytes));
+        let start =
+            SmallRng::seed_from_u64(n as u64).random_range(0..=text.len().saturating_sub(bytes));
         &text[text.floor_char_boundary(start)..text.floor_char_boundary(start + bytes)]
     }
 }
