@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use json_escape_simd::escape_into;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
-use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use crate::protocol::code;
@@ -69,7 +69,9 @@ impl Message {
     /// Parses a line or body. A batch gives `Err(elements)`, for the caller to take or refuse.
     pub fn parse(bytes: &[u8]) -> Result<Result<Self, Malformed>, Vec<Result<Self, Malformed>>> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        match serde_json::from_slice(bytes) {
+        // Checked here, a vector at a time, the text is not checked again string by string.
+        let text = simdutf8::compat::from_utf8(bytes).map_err(serde::de::Error::custom);
+        match text.and_then(serde_json::from_str) {
             Ok(Value::Array(batch)) => Err(batch.into_iter().map(Self::from_value).collect()),
             Ok(value) => Ok(Self::from_value(value)),
             Err(error) => {
@@ -131,7 +133,30 @@ impl Message {
 
     /// Appends the message to `buffer` as one line of JSON, without the line feed.
     pub fn write_to(&self, buffer: &mut Vec<u8>) {
-        serde_json::to_writer(buffer, self).expect("JSON values serialise to memory");
+        let (id, method, body) = match self {
+            Self::Request(Request { id, method, params }) => {
+                (Some(id), Some(method), ("params", params))
+            }
+            Self::Notification(Notification { method, params }) => {
+                (None, Some(method), ("params", params))
+            }
+            Self::Response(Response { id, reply: Ok(result) }) => {
+                (Some(id), None, ("result", result))
+            }
+            Self::Response(Response { id, reply: Err(error) }) => {
+                (Some(id), None, ("error", error))
+            }
+        };
+        let method = method.map(|method| Value::from(method.as_str()));
+        let body = (body.0, Some(body.1).filter(|value| !value.is_null()));
+        buffer.extend(br#"{"jsonrpc":"2.0""#);
+        for (key, value) in [("id", id), ("method", method.as_ref()), body] {
+            if let Some(value) = value {
+                buffer.push(b',');
+                write_field(key, value, buffer);
+            }
+        }
+        buffer.push(b'}');
     }
 }
 
@@ -140,30 +165,35 @@ pub fn error(code: i64, message: impl fmt::Display) -> Value {
     json!({"code": code, "message": message.to_string()})
 }
 
-impl Serialize for Message {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("jsonrpc", "2.0")?;
-        if let Self::Request(Request { id, .. }) | Self::Response(Response { id, .. }) = self {
-            map.serialize_entry("id", id)?;
+/// What `serde_json` would write, but with strings escaped a vector at a time.
+fn write_value(value: &Value, out: &mut Vec<u8>) {
+    match value {
+        Value::String(text) => escape_into(text, out),
+        Value::Array(items) => {
+            out.push(b'[');
+            for (index, item) in items.iter().enumerate() {
+                out.extend((index > 0).then_some(b','));
+                write_value(item, out);
+            }
+            out.push(b']');
         }
-        match self {
-            Self::Request(Request { method, params, .. })
-            | Self::Notification(Notification { method, params }) => {
-                map.serialize_entry("method", method)?;
-                if !params.is_null() {
-                    map.serialize_entry("params", params)?;
-                }
+        Value::Object(fields) => {
+            out.push(b'{');
+            for (index, (key, field)) in fields.iter().enumerate() {
+                out.extend((index > 0).then_some(b','));
+                write_field(key, field, out);
             }
-            Self::Response(Response { reply: Ok(result), .. }) => {
-                map.serialize_entry("result", result)?
-            }
-            Self::Response(Response { reply: Err(error), .. }) => {
-                map.serialize_entry("error", error)?
-            }
+            out.push(b'}');
         }
-        map.end()
+        Value::Number(number) => out.extend(number.as_str().as_bytes()),
+        Value::Null | Value::Bool(_) => out.extend(value.to_string().as_bytes()),
     }
+}
+
+fn write_field(key: &str, value: &Value, out: &mut Vec<u8>) {
+    escape_into(key, out);
+    out.push(b':');
+    write_value(value, out);
 }
 
 impl Malformed {

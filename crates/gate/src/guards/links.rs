@@ -5,8 +5,9 @@
 //! ride behind a known link.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 use serde_json::Value;
 
 use crate::json;
@@ -68,7 +69,7 @@ pub fn in_arguments<'a>(arguments: &'a Value, schema: &Value) -> Vec<Link<'a>> {
         let lower = text.to_ascii_lowercase();
         let mut starts = starts(&lower);
         // Browsers read `http:host` and `http:\\host` as `http://host`.
-        starts.extend(memmem::find_iter(lower.as_bytes(), "http").filter(|&at| {
+        starts.extend(lower.match_indices("http").map(|(at, _)| at).filter(|&at| {
             let rest = lower[at + 4..].strip_prefix('s').unwrap_or(&lower[at + 4..]);
             let host =
                 rest.strip_prefix(':').map(|rest| rest.trim_start_matches(['/', '\\', '\t']));
@@ -126,13 +127,14 @@ pub fn addresses(text: &str) -> Vec<&str> {
 
 /// Where links start: at a scheme, or at `www.`.
 fn starts(text: &str) -> Vec<usize> {
-    let schemes = memmem::find_iter(text.as_bytes(), "://").filter_map(|colon| {
+    static FINDERS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["://", "www."].map(Finder::new));
+    let schemes = FINDERS[0].find_iter(text.as_bytes()).filter_map(|colon| {
         let before = text[..colon].trim_end_matches(is_scheme).len();
         // The scheme may touch other letters, such as the `n` of a JSON `\n`.
         let web = ["https", "http"].iter().find(|web| text[..colon].ends_with(*web));
         (before < colon).then(|| web.map_or(before, |web| colon - web.len()))
     });
-    let bare = memmem::find_iter(text.as_bytes(), "www.").filter(|&at| {
+    let bare = FINDERS[1].find_iter(text.as_bytes()).filter(|&at| {
         let before = &text[..at];
         (!before.ends_with(char::is_alphanumeric) || before.ends_with("\\n"))
             && text[at + 4..].starts_with(char::is_alphanumeric)

@@ -4,13 +4,15 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use memchr::memmem::Finder;
+
 const MAX_PATH: usize = 4096;
 
 /// Paths that no call may name.
 #[derive(Default)]
 pub struct OwnFiles {
     /// Each path as given, with its links resolved, and from the home folder on; all [`folded`].
-    spellings: Vec<String>,
+    spellings: Vec<Finder<'static>>,
     working_directory: PathBuf,
 }
 
@@ -30,6 +32,7 @@ impl OwnFiles {
         }
         spellings.sort();
         spellings.dedup();
+        let spellings = spellings.iter().map(|path| Finder::new(path).into_owned()).collect();
         Self { spellings, working_directory: std::env::current_dir().unwrap_or_default() }
     }
 
@@ -47,8 +50,8 @@ impl OwnFiles {
         let text = folded(text);
         let continues_name = |c: char| c.is_alphanumeric() || "_-".contains(c);
         self.spellings.iter().any(|path| {
-            memchr::memmem::find_iter(text.as_bytes(), path).any(|at| {
-                let after = &text[at + path.len()..];
+            path.find_iter(text.as_bytes()).any(|at| {
+                let after = &text[at + path.needle().len()..];
                 !after.strip_prefix('.').unwrap_or(after).starts_with(continues_name)
             })
         })
