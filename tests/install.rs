@@ -3,9 +3,10 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
@@ -120,6 +121,18 @@ impl Home {
         self.exits(0, line)
     }
 
+    /// Starts a server as its host would.
+    fn start(&self, file: &str, name: &str) -> Child {
+        let entry = self.server(file, name);
+        let mut command = Command::new(entry["command"].as_str().unwrap());
+        command.args(entry["args"].as_array().unwrap().iter().flat_map(Value::as_str));
+        command.env_clear().env("HOME", self.folder.path());
+        for (variable, value) in entry["env"].as_object().into_iter().flatten() {
+            command.env(variable, value.as_str().unwrap());
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
+    }
+
     /// Runs `install` up to its question, calls `meanwhile`, and answers.
     fn answer(&self, answer: &str, meanwhile: impl FnOnce()) -> (Option<i32>, String) {
         let mut command = self.command("install");
@@ -146,6 +159,14 @@ impl Home {
         self.run("uninstall --yes");
         assert_eq!(self.read(file), original);
     }
+}
+
+fn request(id: u32, method: &str) -> Value {
+    let client = json!({ "name": "test", "version": "1" });
+    let hello =
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
+    let params = if method == "initialize" { hello } else { json!({}) };
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
 }
 
 fn words(line: &str) -> Value {
@@ -571,6 +592,24 @@ fn an_entry_that_cannot_be_wrapped_safely_is_left_alone_and_named() {
             json!({ "type": null }),
             "SSE",
         ),
+        (
+            CURSOR,
+            json!({ "url": "http://localhost/mcp", "headers": key }),
+            json!({ "url": "http://example.com/mcp" }),
+            "plain http",
+        ),
+        (
+            CURSOR,
+            json!({ "url": URL, "headers": key }),
+            json!({ "headers": { "X-Api-Key": "" } }),
+            "empty",
+        ),
+        (
+            CURSOR,
+            json!({ "url": URL, "headers": key }),
+            json!({ "headers": { "Key": "a", "key": "b" } }),
+            "twice",
+        ),
     ];
     for (file, mut entry, setting, reason) in cases {
         let home = Home::with_server(file, &entry);
@@ -633,29 +672,36 @@ fn a_wrapped_entry_starts_and_guards_its_server() {
         json!({ "mcpServers": { "-it": { "command": home.path("my server") } } }).to_string(),
     );
     home.run("install --yes");
-    let entry = home.server(CURSOR, "-it");
-    let mut command = Command::new(entry["command"].as_str().unwrap());
-    command.args(entry["args"].as_array().unwrap().iter().flat_map(Value::as_str));
-    command.env_clear().env("HOME", home.path("")).stdin(Stdio::piped()).stdout(Stdio::piped());
-    let mut gateway = command.spawn().unwrap();
+    let mut gateway = home.start(CURSOR, "-it");
     let mut input = gateway.stdin.take().unwrap();
     let mut replies = BufReader::new(gateway.stdout.take().unwrap()).lines();
-    let client = json!({ "name": "test", "version": "1" });
-    let hello =
-        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client });
-    for (id, method, params) in [(1, "initialize", hello), (2, "tools/list", json!({}))] {
-        writeln!(
-            input,
-            "{}",
-            json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
-        )
-        .unwrap();
+    for (id, method) in [(1, "initialize"), (2, "tools/list")] {
+        writeln!(input, "{}", request(id, method)).unwrap();
         assert!(replies.next().unwrap().unwrap().contains("\"result\""));
     }
     drop(input);
     gateway.wait().unwrap();
     let report: Value = serde_json::from_str(&home.run("tools --json")).unwrap();
     assert_eq!(report["tools"][0]["server"], "-it");
+}
+
+#[test]
+fn a_wrapped_remote_entry_sends_its_header() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let home = Home::with_server(CURSOR, &json!({ "url": url, "headers": { "X-Api-Key": "abc" } }));
+    home.run("install --yes");
+    let server = std::thread::spawn(move || {
+        let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
+        lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>()
+    });
+    let mut gateway = home.start(CURSOR, "it");
+    writeln!(gateway.stdin.as_ref().unwrap(), "{}", request(1, "initialize")).unwrap();
+    // The server hangs up, so this is an error that the gateway made.
+    let reply = BufReader::new(gateway.stdout.take().unwrap()).lines().next();
+    gateway.wait().unwrap();
+    assert!(reply.is_some());
+    assert!(server.join().unwrap().contains(&"x-api-key: abc".into()));
 }
 
 #[test]

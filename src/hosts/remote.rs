@@ -1,5 +1,7 @@
 //! Turns a remote server's entry into a local one for `wrap --url`, and back.
 
+use std::collections::HashSet;
+
 use guardrails_relay::http::client::is_confidential;
 use serde_json::{Value, json};
 use url::Url;
@@ -9,6 +11,7 @@ use super::entry::environment;
 use super::kit::Kit;
 use super::locate::{ConfigFile, Host};
 use super::{Entry, names_a_secret};
+use crate::remote::login_command;
 
 /// The hosts' words for a server's address. Gemini CLI prefers `httpUrl` when it has both.
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
@@ -52,6 +55,7 @@ pub fn to_stdio(
     }
     let has_credential = written.iter().chain(&forwarded).any(|(name, _)| names_a_secret(name));
     check_credentials(entry, &url, has_credential, kit)?;
+    check_headers(written.iter().chain(&forwarded))?;
 
     rename(entry, url_key, "command");
     if let Some(kind) = entry.get_mut("type") {
@@ -179,25 +183,26 @@ fn check_credentials(entry: &Entry, url: &str, in_header: bool, kit: &Kit) -> Re
     match parsed {
         _ if in_header => Ok(()),
         Some(parsed) if kit.home.token_file(&parsed).is_file() => Ok(()),
-        _ if url.contains("${") => {
+        Some(parsed) if !url.contains("${") => Err(format!(
+            "it may rely on the host's OAuth; run {}, then `install` again",
+            login_command(&parsed)
+        )),
+        _ => {
             Err("it may rely on the host's OAuth, and `login` needs a URL with no placeholder"
                 .into())
         }
-        _ => Err(format!(
-            "it may rely on the host's OAuth; run `mcp-guardrails-kit login {}`, \
-             then `install` again",
-            shell_word(url)
-        )),
     }
 }
 
-/// `url` as it can be pasted into a shell.
-fn shell_word(url: &str) -> String {
-    if url.chars().all(|c| c.is_ascii_alphanumeric() || ":/.-_%".contains(c)) {
-        url.to_owned()
-    } else {
-        format!("'{}'", url.replace('\'', "'\\''"))
+/// Refuses the headers that `wrap` would not start with.
+fn check_headers<'a>(headers: impl Iterator<Item = &'a (String, String)>) -> Result<(), String> {
+    let mut names = HashSet::new();
+    for (name, value) in headers {
+        if value.trim().is_empty() || !names.insert(name.to_ascii_lowercase()) {
+            return Err(format!("its header {name} is empty or given twice; correct that"));
+        }
     }
+    Ok(())
 }
 
 /// Removes the table `key`, and returns its pairs.

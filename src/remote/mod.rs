@@ -74,7 +74,7 @@ pub fn secret_from(variable: &str) -> anyhow::Result<String> {
 }
 
 /// The command that signs in to `url`, with anything left out that could be a key.
-fn login_command(url: &Url) -> String {
+pub fn login_command(url: &Url) -> String {
     let is_word = |part: &str| {
         part.len() < SHORTEST_KEY && part.chars().all(|c| c.is_alphanumeric() || "._-".contains(c))
     };
