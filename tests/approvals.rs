@@ -236,6 +236,22 @@ fn modern_state_is_bound_to_its_call_and_good_once() {
 }
 
 #[test]
+fn approvals_and_modern_state_expire() {
+    for (minutes, is_valid) in [(10, true), (16, false)] {
+        let home = Home::new();
+        let mut gateway = home.wrap("files", &[]).modern(true);
+        first_round(&mut gateway, json!({"n": 1}));
+        review(&home, &["approve"]);
+        let state = first_round(&mut gateway, json!({"n": 2}));
+        home.let_minutes_pass(minutes);
+        gateway.call("write", json!({"n": 1}));
+        assert_eq!(matches!(gateway.next(), Next::Server(_)), is_valid);
+        repeat(&mut gateway, json!({"n": 2}), &state, json!({OUR_FORM: accept("approve")}));
+        assert_eq!(matches!(gateway.next(), Next::Server(_)), is_valid);
+    }
+}
+
+#[test]
 fn a_modern_no_is_final_a_dismissal_is_pending_and_a_missing_answer_asks_again() {
     let home = Home::new();
     let mut gateway = home.wrap("files", &[]).modern(true);

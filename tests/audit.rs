@@ -8,10 +8,6 @@ use std::process::Stdio;
 use common::*;
 use serde_json::{Value, json};
 
-fn database(home: &Home) -> std::path::PathBuf {
-    home.state().join("guardrails-state.db")
-}
-
 #[test]
 fn each_call_has_its_decision_reason_approver_verdict_and_duration_but_no_result_text() {
     let home = Home::new();
@@ -96,7 +92,7 @@ fn a_dozen_gateways_start_at_once_on_a_new_store() {
     });
     assert_eq!(home.log().len(), 12);
     #[cfg(unix)]
-    for (path, mode) in [(home.state(), 0o700), (database(&home), 0o600)] {
+    for (path, mode) in [(home.state(), 0o700), (home.database(), 0o600)] {
         use std::os::unix::fs::PermissionsExt;
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o777, mode);
     }
@@ -146,29 +142,18 @@ fn killing_the_gateway_never_runs_a_call_twice_or_loses_its_record() {
 fn a_corrupt_or_newer_database_is_named_and_never_replaced() {
     let home = Home::new();
     home.stdout(&["log"]);
-    on_database(&home, async |connection| {
+    home.on_database(async |connection| {
         drop(sqlx::query("INSERT INTO migrations VALUES (99)").execute(connection).await.unwrap())
     });
     assert!(String::from_utf8_lossy(&home.run(&["log"]).stderr).contains("a newer release"));
 
     let junk = b"This is not a database. ".repeat(500);
     let home = Home::with_policy("");
-    std::fs::write(database(&home), &junk).unwrap();
+    std::fs::write(home.database(), &junk).unwrap();
     let output = home.run(&["wrap", "--", "cat"]);
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(error.contains("guardrails-state.db") && error.contains("not a database"), "{error}");
-    assert_eq!((output.status.code(), std::fs::read(database(&home)).unwrap()), (Some(2), junk));
-}
-
-fn on_database(home: &Home, action: impl AsyncFnOnce(&mut sqlx::SqliteConnection)) {
-    use sqlx::{ConnectOptions, Connection};
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    runtime.block_on(async {
-        let options = sqlx::sqlite::SqliteConnectOptions::new().filename(database(home));
-        let mut connection = options.connect().await.unwrap();
-        action(&mut connection).await;
-        connection.close().await.unwrap();
-    });
+    assert_eq!((output.status.code(), std::fs::read(home.database()).unwrap()), (Some(2), junk));
 }
 
 /// While nothing can be written: clean reads go on, and all that needs a record fails closed.
@@ -183,7 +168,7 @@ fn a_locked_database_fails_closed_and_recovers_with_nothing_lost() {
     let home = Home::with_policy("servers.files.tools.write.allow_when = 'true'");
     let mut gateway = home.wrap("files", &[]).legacy(false);
     gateway.list();
-    on_database(&home, async |connection| {
+    home.on_database(async |connection| {
         sqlx::query("BEGIN IMMEDIATE").execute(connection).await.unwrap();
         assert_fails_closed(&mut gateway);
     });

@@ -189,3 +189,14 @@ fn a_flood_toward_a_host_that_stops_reading_waits_in_the_server_and_loses_nothin
     );
     assert_works(&mut gateway);
 }
+
+#[test]
+fn a_list_of_too_many_tools_is_refused() {
+    let home = Home::with_policy("servers.files.scan = false");
+    let mut gateway = home.wrap("files", &[]).legacy(false);
+    gateway.tools = (0..=10_000).map(|n| json!({"name": n.to_string()})).collect();
+    let response = gateway.exchange("tools/list", json!({}), json!({"tools": gateway.tools}));
+    assert!(response["error"]["message"].as_str().unwrap().contains("over 10000 tools"));
+    gateway.tools.pop();
+    assert_eq!(gateway.list().len(), 10_000);
+}

@@ -38,6 +38,17 @@ fn a_tool_grant_covers_any_arguments_for_that_agent_and_tool_until_revoked() {
 }
 
 #[test]
+fn a_tool_grant_ends_after_an_hour() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    grant(&mut gateway, "write", json!({}), "allow_tool");
+    home.let_minutes_pass(55);
+    gateway.runs("write", json!({}), "done");
+    home.let_minutes_pass(6);
+    gateway.asks("write", json!({}));
+}
+
+#[test]
 fn a_tool_grant_does_not_cover_an_unknown_link() {
     let home = Home::new();
     let mut gateway = home.wrap("mail", &[]).legacy(true);

@@ -255,3 +255,12 @@ fn no_call_may_name_the_gateways_own_things() {
         gateway.runs("read", json!({"path": path}), "fine");
     }
 }
+
+#[test]
+fn working_inside_the_state_folder_does_not_make_every_argument_a_path_in_it() {
+    let home = Home::with_policy("");
+    let mut wrap = home.command(&["wrap"]);
+    let mut gateway = Wrapped::start(wrap.current_dir(home.state())).legacy(false);
+    gateway.runs("read", json!({"query": "Either/or. Anything."}), "fine");
+    assert!(gateway.refuses("read", json!({"path": "policy.toml"})).contains("gateway's own"));
+}

@@ -59,6 +59,30 @@ impl Home {
         self.path().join("kit-state")
     }
 
+    pub fn database(&self) -> PathBuf {
+        self.state().join("guardrails-state.db")
+    }
+
+    /// Works on the database behind the product's back.
+    pub fn on_database(&self, action: impl AsyncFnOnce(&mut sqlx::SqliteConnection)) {
+        use sqlx::{ConnectOptions, Connection};
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let options = sqlx::sqlite::SqliteConnectOptions::new().filename(self.database());
+            let mut connection = options.create_if_missing(true).connect().await.unwrap();
+            action(&mut connection).await;
+            connection.close().await.unwrap();
+        });
+    }
+
+    /// Brings every record's expiry this much nearer.
+    pub fn let_minutes_pass(&self, minutes: i64) {
+        self.on_database(async |connection| {
+            let age = sqlx::query("UPDATE records SET expires = expires - $1 * 60000");
+            age.bind(minutes).execute(connection).await.unwrap();
+        });
+    }
+
     /// The binary, with none of this process's environment. It can open no browser.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);

@@ -14,6 +14,7 @@ pub struct OwnFiles {
     /// Each path as given, with its links resolved, and from the home folder on; all [`folded`].
     spellings: Vec<Finder<'static>>,
     working_directory: PathBuf,
+    works_inside: bool,
 }
 
 impl OwnFiles {
@@ -33,7 +34,9 @@ impl OwnFiles {
         spellings.sort();
         spellings.dedup();
         let spellings = spellings.iter().map(|path| Finder::new(path).into_owned()).collect();
-        Self { spellings, working_directory: std::env::current_dir().unwrap_or_default() }
+        let working_directory = std::env::current_dir().unwrap_or_default();
+        let own = Self { spellings, working_directory, works_inside: false };
+        Self { works_inside: own.are_spelled_in(&own.working_directory.to_string_lossy()), ..own }
     }
 
     pub fn are_named_in(&self, text: &str) -> bool {
@@ -63,6 +66,10 @@ impl OwnFiles {
             return false;
         }
         let path = self.working_directory.join(text);
+        // From inside our own folder every sentence would be a path in it, so it has to exist.
+        if self.works_inside && Path::new(text).is_relative() && !path.exists() {
+            return false;
+        }
         // A file that is about to be created resolves through its folder.
         let resolved = path
             .canonicalize()

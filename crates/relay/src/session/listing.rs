@@ -20,6 +20,7 @@ impl Exchange {
         let gateway = &self.session.gateway;
         let mut reply = self.forward(self.request.params.clone()).await.map_err(no_reply)?;
         let tools = reply.as_mut().map(take_tools).unwrap_or_default();
+        check_count(&tools)?;
         let mut result = self.screen(Route::Aside, reply).await?;
         let is_first = self.request.params["cursor"].is_null();
         let is_whole = is_first && !result["nextCursor"].is_string();
@@ -78,13 +79,14 @@ impl Exchange {
             meta.filter_map(|key| Some((key.into(), hosts.get(key)?.clone()))).collect();
         let mut params = if meta.is_empty() { json!({}) } else { json!({"_meta": meta}) };
         let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
-        while cursors.len() < MAX_PAGES && tools.len() <= MAX_TOOLS {
+        while cursors.len() < MAX_PAGES {
             let Ok(mut page) =
                 self.send("tools/list", params.clone(), None).await.map_err(no_reply)?
             else {
                 return Ok(None);
             };
             tools.append(&mut take_tools(&mut page));
+            check_count(&tools)?;
             match page["nextCursor"].as_str() {
                 None => return Ok(Some(tools)),
                 Some(cursor) if cursors.insert(cursor.to_owned()) => {
@@ -93,7 +95,7 @@ impl Exchange {
                 Some(_) => return Err(failed("its pages go round in a circle")),
             }
         }
-        Err(failed(&format!("it has over {MAX_PAGES} pages or {MAX_TOOLS} tools")))
+        Err(failed(&format!("it has over {MAX_PAGES} pages")))
     }
 }
 
@@ -102,6 +104,13 @@ fn take_tools(result: &mut Value) -> Vec<Value> {
         Some(Value::Array(tools)) => tools,
         _ => Vec::new(),
     }
+}
+
+fn check_count(tools: &[Value]) -> Result<(), Value> {
+    if tools.len() > MAX_TOOLS {
+        return Err(failed(&format!("it has over {MAX_TOOLS} tools")));
+    }
+    Ok(())
 }
 
 fn failed(why: &str) -> Value {
