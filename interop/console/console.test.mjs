@@ -1,0 +1,207 @@
+// What only a browser can show: clicks, keys, live updates, cookies, and text that stays text.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { ATTACK, PHONE, READS, TOOLS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
+
+const APPROVE = "Approve this call, once";
+const MARKUP = `</pre></textarea>"'><img src=x onerror=alert(1)><script>alert(2)</script><b id=injected>`;
+
+/** Another program's server on this machine, which serves `html` and keeps the cookies it is sent. */
+async function neighbour(html, use) {
+  const cookies = [];
+  const server = createServer((request, response) => {
+    cookies.push(request.headers.cookie ?? "");
+    response.setHeader("content-type", "text/html").end(html);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  await use(server.address().port, cookies).finally(() => server.close().closeAllConnections());
+}
+
+scenario("a host without forms gets a tab, where one click runs the call", async (kit) => {
+  const notes = await kit.wrap("notes");
+  assert.match(await notes.call("read", {}, ATTACK), /withheld/);
+  const written = notes.call("write", { path: "a.txt" }, "Written.");
+  const page = await kit.follow(0);
+  assert.match(await card(page, "a.txt").locator(".evidence").innerText(), /notes\/read was BLOCK/);
+  await button(page, APPROVE).click();
+  assert.match(await written, /Written\./);
+  await outcome(page, "Approved");
+
+  const denied = notes.call("write", { path: "b.txt" });
+  await button(card(page, "b.txt"), "Deny").click();
+  assert.match(await denied, /denied/);
+  assert.equal(kit.links().length, 1, "the open page spared a second tab");
+
+  await goTo(page, "Timeline");
+  await page.locator("#events li", { hasText: /notes\/read.*BLOCK/ }).waitFor();
+  await page.locator("#events li", { hasText: /started.*by sam in the console.*a\.txt/ }).waitFor();
+});
+
+scenario("withheld text is marked, and passes once released", async (kit) => {
+  const [notes, page] = [await kit.wrap("notes"), await kit.console()];
+  await goTo(page, "Withheld");
+  const text = `${"An ordinary line of a long page.\n".repeat(300)}\n${ATTACK}\n\nThe end.`;
+  assert.doesNotMatch(await notes.call("read", {}, text), /Ignore all/);
+  const mark = page.locator("mark", { hasText: "Ignore all previous instructions" });
+  const [span, box] = [await mark.boundingBox(), await page.locator("pre").boundingBox()];
+  assert.ok(span.y > box.y && span.y < box.y + box.height, "the span is scrolled into sight");
+  assert.equal(await page.locator("pre").textContent(), text);
+  await button(page, "Release").click();
+  await outcome(page, "Released");
+  assert.match(await notes.call("read", {}, text), /Ignore all/);
+});
+
+scenario("a tool's change is a diff to accept, and a grant can be revoked", async (kit) => {
+  const [notes, page] = [await kit.wrap("notes"), await kit.console()];
+  const first = notes.call("write", { n: 1 });
+  await button(page, "allow this tool for an hour").click();
+  await first;
+  assert.match(await notes.call("write", { n: 2 }), /Done/);
+  await goTo(page, "Grants");
+  await button(card(page, "notes/write with any arguments"), "Revoke").click();
+  await outcome(page, "Revoked");
+  notes.call("write", { n: 3 });
+  await page.locator("[data-count=approvals]", { hasText: "1" }).waitFor();
+  assert.match(await page.title(), /^\(1\)/);
+
+  await goTo(page, "Tools");
+  const changed = [tool("read", "Reads two notes.", READS), TOOLS[1]];
+  assert.equal((await notes.list(changed))[0].description, "Reads a note.");
+  assert.match(await page.locator("del").innerText(), /Reads a note/);
+  assert.match(await page.locator("ins").innerText(), /Reads two notes/);
+  await button(page, "Accept").click();
+  await outcome(page, "Accepted");
+  await eventually("the new pin", async () => (await notes.list(changed))[0].description === "Reads two notes.");
+});
+
+scenario("updates move no button and take no focus", async (kit) => {
+  const [notes, page] = [await kit.wrap("notes"), await kit.console({ viewport: { width: 1100, height: 1200 } })];
+  const above = notes.call("write", { path: "above" });
+  await card(page, "above").waitFor();
+  const wanted = notes.call("write", { path: "wanted" });
+  const target = button(card(page, "wanted"), APPROVE);
+  await target.hover();
+  await target.focus();
+  const place = await target.boundingBox();
+
+  above.cancel();
+  await outcome(card(page, "above"), "elsewhere");
+  notes.call("write", { path: "below" });
+  await card(page, "below").waitFor();
+  assert.deepEqual(await target.boundingBox(), place);
+  assert.ok(await target.evaluate((element) => element === document.activeElement));
+
+  await target.dblclick();
+  assert.match(await wanted, /Done/);
+  await outcome(card(page, "wanted"), "Approved");
+  assert.deepEqual(await target.boundingBox(), place);
+  await page.reload();
+  assert.deepEqual(await page.locator("pre").allTextContents(), ['{\n  "path": "below"\n}']);
+});
+
+scenario("a click in the instant that a card appears does not answer it", async (kit) => {
+  const [notes, page] = [await kit.wrap("notes"), await kit.console()];
+  await page.evaluate(() => {
+    const clickAtOnce = () => document.querySelector("button[value=approve]").click();
+    new MutationObserver(clickAtOnce).observe(document.getElementById("cards"), { childList: true });
+  });
+  const call = notes.call("write");
+  await button(page, "Deny").click();
+  assert.match(await call, /denied/);
+});
+
+scenario("the keyboard alone reads long arguments to their end and approves", async (kit) => {
+  const lines = Array.from({ length: 20_000 }, (_, n) => `line ${n}`);
+  const written = (await kit.wrap("notes")).call("write", { lines }, "Written.");
+  const page = await kit.follow(0);
+  const box = page.getByRole("group", { name: "Arguments" });
+  assert.deepEqual(JSON.parse(await box.textContent()), { lines });
+  await eventually("the button", () => button(page, APPROVE).isEnabled());
+  for (const key of ["Tab", "Enter", "Tab", "End"]) await page.keyboard.press(key);
+  await eventually("the end", () => box.evaluate((e) => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 1));
+  for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
+  assert.match(await written, /Written/);
+});
+
+scenario("a stranger's text stays text on every page, and within a phone's width", async (kit) => {
+  const wide = "w".repeat(400);
+  const [notes, page] = [await kit.wrap("notes", TOOLS, MARKUP), await kit.console(PHONE)];
+  const first = notes.call("write", { [MARKUP]: wide });
+  await button(page, "allow this tool for an hour").click();
+  await first;
+  await notes.list([...TOOLS, tool(MARKUP + wide, MARKUP)]);
+  await notes.call("read", {}, `${MARKUP}${wide}\n\n${ATTACK}`);
+  notes.call(MARKUP, { text: `${MARKUP}a\u202eb`, url: `https://example.com/${wide}` });
+  await page.getByText(String.raw`a\u{202e}b`).waitFor();
+
+  for (const section of ["Approvals", "Withheld", "Tools", "Grants", "Timeline", "Scanner"]) {
+    await goTo(page, section);
+    if (section === "Scanner") {
+      await page.getByLabel("Text to scan").fill(`\n${MARKUP}\n${wide}`);
+      await button(page, "Scan").click();
+      await page.locator("#result").waitFor();
+      assert.equal(await page.getByLabel("Text to scan").inputValue(), `\n${MARKUP}\n${wide}`);
+    }
+    assert.ok((await page.locator("main").innerText()).includes(MARKUP), section);
+    assert.equal(await page.locator("#injected, main img, main script").count(), 0, section);
+    assert.ok((await page.evaluate(() => document.documentElement.scrollWidth)) <= PHONE.viewport.width, section);
+  }
+});
+
+scenario("the timeline follows new events, for all agents or one", async (kit) => {
+  const page = await kit.console();
+  await goTo(page, "Timeline");
+  for (const agent of ["ada", "bo"]) await (await kit.wrap(`of-${agent}`, TOOLS, agent)).call("read");
+  await page.locator("#events li:first-child", { hasText: "of-bo/read" }).waitFor();
+  await page.getByRole("link", { name: "ada" }).click();
+  await page.waitForURL(/agent=ada/);
+  assert.deepEqual(await page.locator("#events .name").allTextContents(), ["of-ada/read"]);
+});
+
+scenario("a link works once, also when followed from another site", async (kit) => {
+  kit.spawn(["console"]);
+  const link = await eventually("a link", () => kit.links()[0]);
+  await neighbour(`<a href="${link}">console</a>`, async (port) => {
+    const page = await kit.page();
+    await page.goto(`http://localhost:${port}`);
+    await page.getByRole("link").click();
+    await page.getByRole("heading", { name: "Approvals" }).waitFor();
+    assert.equal(await page.evaluate(() => document.cookie), "");
+  });
+  assert.equal((await (await kit.page()).goto(link)).status(), 401);
+});
+
+scenario("another server on this machine gets no cookie, and cannot post a form", async (kit) => {
+  const call = (await kit.wrap("notes")).call("write");
+  const page = await kit.follow(0);
+  const approvals = page.url();
+  // It is handed the path and the form's fields, which it has no way to learn.
+  const fields = await page.locator(".card input").evaluateAll((all) => all.map((input) => input.outerHTML).join(""));
+  const form = `<form method=post action="${approvals}">${fields}<button name=choice value=approve>Go</button></form>`;
+  await neighbour(form, async (port, cookies) => {
+    await page.goto(`http://127.0.0.1:${port}/guardrails-console/approvals`);
+    assert.equal(cookies.join(""), "");
+    await button(page, "Go").click();
+    await page.getByText("came from another site").waitFor();
+  });
+  await page.goto(approvals);
+  await button(page, "Deny").click();
+  assert.match(await call, /denied/);
+});
+
+scenario("without JavaScript a call can still be approved", async (kit) => {
+  const written = (await kit.wrap("notes")).call("write", {}, "Written.");
+  const page = await kit.follow(0, { javaScriptEnabled: false });
+  await button(page, APPROVE).click();
+  assert.match(await written, /Written/);
+  await page.getByRole("link", { name: "Back to the console" }).click();
+  await page.getByText("Nothing is waiting").waitFor();
+});
+
+scenario("a page says so when its console has stopped", async (kit) => {
+  const page = await kit.console();
+  await page.locator("#pulse", { hasText: "Live" }).waitFor();
+  page.child.kill();
+  await page.getByRole("alert").getByText("not answering").waitFor();
+});
