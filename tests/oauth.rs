@@ -37,6 +37,8 @@ struct Provider {
     lacking_scope: Option<&'static str>,
     is_open: bool,
     is_down: bool,
+    /// Where token requests wait for the test, if it wants that.
+    held: Option<Vec<(Asked, Fields)>>,
     calls_received: u32,
 }
 
@@ -91,7 +93,10 @@ impl Provider {
                 asked.status(200, &[]);
             }
             "/token" if self.is_down => asked.json(503, json!({"error": ATTACK})),
-            "/token" => self.grant(asked, form),
+            "/token" => match &mut self.held {
+                Some(held) => held.push((asked, form)),
+                None => self.grant(asked, form),
+            },
             _ => asked.status(404, &[]),
         }
     }
@@ -264,6 +269,47 @@ fn gateways_that_find_the_token_expired_at_once_refresh_it_once() {
             (0..3).for_each(|_| assert_eq!(unfenced(&gateway.result()), "ran with [masked]"));
         }
         assert_eq!(world.provider().token_requests.len(), 1 + round);
+    }
+}
+
+#[test]
+fn a_rotated_refresh_token_is_kept_although_its_call_is_cancelled() {
+    let world = World::signed_in();
+    let mut gateway = world.gateway();
+    runs(&mut gateway);
+    world.pass(3600);
+    world.provider().held = Some(Vec::new());
+    let id = gateway.call("read", json!({}));
+    let (asked, form) = eventually("a refresh", || world.provider().held.as_mut()?.pop());
+    gateway.host.notify("notifications/cancelled", json!({"requestId": id}));
+    // The gateway answers this itself, and by then has acted on the cancellation.
+    assert!(gateway.ask("unknown", json!({}))["error"].is_object());
+    world.provider().held = None;
+    world.provider().grant(asked, form);
+    runs(&mut gateway);
+    assert_eq!(world.provider().token_requests.len(), 2);
+}
+
+#[test]
+fn login_fails_at_a_server_that_neither_lets_it_in_nor_offers_oauth() {
+    let refusal =
+        |code| json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": ATTACK}});
+    for (status, body, expected) in [
+        (401, json!(ATTACK), Err("--header-env")),
+        (403, refusal(-32000), Err("--header-env")),
+        (200, json!(ATTACK), Err("Streamable HTTP address")),
+        (400, refusal(-32022), Ok("needs no login")),
+    ] {
+        let origin = web::serve(move |asked| match asked.path.as_str() {
+            "/mcp" => asked.json(status, body.clone()),
+            _ => asked.status(404, &[]),
+        });
+        let world = World { url: format!("{origin}/mcp"), ..World::new() };
+        match (world.login(&[]), expected) {
+            (Ok(said), Ok(part)) | (Err(said), Err(part)) => assert!(said.contains(part), "{said}"),
+            (said, _) => panic!("{status}: {said:?}"),
+        }
+        assert_eq!(world.token_file().is_some(), expected.is_ok());
     }
 }
 

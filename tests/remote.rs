@@ -4,6 +4,7 @@ mod common;
 mod web;
 
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
@@ -29,21 +30,24 @@ struct Server {
     posts: Receiver<Asked>,
     gets: Receiver<Asked>,
     tools: Arc<Mutex<Vec<Value>>>,
+    listings: Arc<AtomicU32>,
 }
 
 impl Server {
     fn new() -> Self {
         let ((post, posts), (get, gets)) = (channel(), channel());
         let tools = Arc::new(Mutex::new(standard_tools()));
-        let listed = tools.clone();
+        let listings = Arc::<AtomicU32>::default();
+        let (listed, count) = (tools.clone(), listings.clone());
         let origin = web::serve(move |asked| match asked.verb.as_str() {
             _ if asked.message["method"] == "tools/list" => {
+                count.fetch_add(1, Ordering::SeqCst);
                 asked.reply(json!({"tools": *listed.lock().unwrap()}));
             }
             "GET" => drop(get.send(asked)),
             _ => drop(post.send(asked)),
         });
-        Self { url: format!("{origin}/mcp"), posts, gets, tools }
+        Self { url: format!("{origin}/mcp"), posts, gets, tools, listings }
     }
 
     fn command(&self, home: &Home) -> Command {
@@ -242,9 +246,11 @@ fn a_new_session_gets_no_answer_meant_for_the_old_one_and_its_tools_are_checked_
     gateway.request("ping", json!({}));
     let first = server.posts.recv_timeout(PATIENCE).unwrap();
     // The ping may have overtaken the news that the session is gone.
-    let first = match first.message["method"] == "ping" {
-        true => (first.status(404, &[]), server.expect("initialize")).1,
-        false => first,
+    let first = if first.message["method"] == "ping" {
+        first.status(404, &[]);
+        server.expect("initialize")
+    } else {
+        first
     };
     first.reply(json!({"protocolVersion": "2025-06-18", "capabilities": {}}));
     server.expect("notifications/initialized").status(202, &[]);
@@ -264,7 +270,8 @@ fn a_new_session_gets_no_answer_meant_for_the_old_one_and_its_tools_are_checked_
 #[test]
 fn a_failed_call_is_never_sent_again_and_its_result_says_what_is_known() {
     let (home, server) = (allowing_write(), Server::new());
-    let failures: [(fn(Asked), &str); 10] = [
+    type Failure = fn(Asked);
+    let failures: [(Failure, &str); 10] = [
         (drop, UNKNOWN),
         (|call| drop(call.stream()), UNKNOWN),
         (|call| call.status(202, &[]), UNKNOWN),
@@ -294,21 +301,21 @@ fn a_reply_over_the_limit_fails_its_call_without_being_read_to_its_end() {
     for (kind, before, after) in
         [("application/json", "", ""), ("text/event-stream", "data: ", "\n\n")]
     {
-        for (size, expected) in [(5000, "fits"), (5100, "over the limit of 5000 bytes")] {
+        let mut answer_with = |size: usize, end: &str| {
             gateway.call("read", json!({}));
             let mut call = server.expect("tools/call");
             let reply = call.response(text_result("fits")).to_string();
-            call.start(200, &[("content-type", kind)]).write(&format!("{before}{reply:size$}"));
-            if size == 5000 {
-                call.write(after);
+            call.start(200, &[("content-type", kind)])
+                .write(&format!("{before}{reply:size$}{end}"));
+            if size > 5000 {
+                call.is_closed_by_the_client()
             } else {
-                call.is_closed_by_the_client();
-                assert!(gateway.result().contains(expected));
-                continue;
+                drop(call)
             }
-            drop(call);
-            assert_eq!(unfenced(&gateway.result()), expected);
-        }
+            gateway.result()
+        };
+        assert!(answer_with(5100, "").contains("over the limit of 5000 bytes"));
+        assert_eq!(unfenced(&answer_with(5000, after)), "fits");
     }
 }
 
@@ -342,6 +349,11 @@ fn a_modern_call_has_its_headers_and_a_tool_with_an_invalid_mark_is_not_listed()
     let mismatch = json!({"jsonrpc": "2.0", "id": call.message["id"], "error": mismatch});
     call.json(400, mismatch);
     assert_eq!(gateway.host.receive()["error"]["code"], -32020);
+    // That makes the gateway read the list again.
+    gateway.call("good", json!({}));
+    server.expect("tools/call").reply(text_result(""));
+    gateway.result();
+    assert_eq!(server.listings.load(Ordering::SeqCst), 2);
     let listed = gateway.ask("tools/list", json!({}));
     assert_eq!(listed["result"]["tools"], json!([regional("good", "string")]));
 }

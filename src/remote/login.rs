@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use axum::extract::Query;
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, Request as HttpRequest, StatusCode};
@@ -25,6 +25,8 @@ use crate::home::Home;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(30);
 const PERSON_PATIENCE: Duration = Duration::from_secs(600);
+/// The errors with which a modern server, having let us in, turns down a legacy handshake.
+const NO_HANDSHAKE: [i64; 4] = [-32020, -32022, -32601, -32602];
 const CLIENT_NAME: &str = "Guardrails Kit";
 
 /// What the person chose.
@@ -49,6 +51,7 @@ pub async fn sign_in(
     let challenge = challenge_of(server).await?;
     let mut scopes = options.scopes.clone();
     let earlier = file.read().ok().flatten().unwrap_or_default();
+    let had_tokens = earlier.credentials.is_some();
     if scopes.is_empty() && !earlier.wanted_scopes.is_empty() {
         scopes.extend(earlier.credentials.into_iter().flat_map(|held| held.granted_scopes));
         scopes.extend(earlier.wanted_scopes);
@@ -59,6 +62,10 @@ pub async fn sign_in(
         }
         false => Login::default(),
     };
+    // A server that wants no login today is no reason to throw tokens away.
+    if login.credentials.is_none() && had_tokens {
+        return Ok(false);
+    }
     let stored = async { file.lock().await?.write(&login) }.await;
     stored.with_context(|| format!("cannot store the login in {}", file.0.display()))?;
     Ok(login.credentials.is_some())
@@ -76,7 +83,12 @@ async fn authorize(
     let mut manager = authority.manager(server).await.map_err(explain)?;
     let found = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
     // A server that lets anyone in may still offer a login, and want it for some calls.
-    if challenge.is_none() && !found.as_ref().is_ok_and(|found| found.source.is_discovered()) {
+    let offers_login = match &found {
+        Ok(found) => found.source.is_discovered(),
+        Err(AuthError::DiscoveryRequestFailed { url, .. }) => url.origin() != server.origin(),
+        Err(_) => true,
+    };
+    if challenge.is_none() && !offers_login {
         return Ok(Login::default());
     }
     let found = found.map_err(explain)?;
@@ -183,8 +195,15 @@ async fn challenge_of(server: &Url) -> anyhow::Result<Option<String>> {
         connection.outgoing.send(hello).await.ok();
         loop {
             match connection.incoming.recv().await {
-                // A modern server's refusal of the handshake also shows that we are let in.
-                Some(Incoming::Message { message: Message::Response(_), .. }) => return Ok(()),
+                Some(Incoming::Message { message: Message::Response(response), .. }) => {
+                    let code = response.reply.err().map(|error| error["code"].as_i64());
+                    ensure!(
+                        code.is_none_or(|code| NO_HANDSHAKE.map(Some).contains(&code)),
+                        "the server refuses the handshake and asks for no OAuth; if it wants a \
+                         key, give that to `wrap` with --header-env"
+                    );
+                    return Ok(());
+                }
                 Some(Incoming::Message { .. }) => {}
                 Some(Incoming::Lost {
                     why: NoReply::NotSent(why) | NoReply::Unknown(why), ..

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
@@ -11,20 +11,22 @@ use serde_json::{Value, json};
 
 use crate::common::{PATIENCE, Peer, eventually, modern_meta, text_of};
 
-/// Hands each request to `handle`, on a thread of its own. Returns the origin.
+/// Hands each request to `handle`, on its socket's thread. Returns the origin.
 pub fn serve(handle: impl Fn(Asked) + Send + Sync + 'static) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (origin, handle) = (format!("http://{}", listener.local_addr().unwrap()), Arc::new(handle));
     std::thread::spawn(move || {
         for socket in listener.incoming().flatten() {
             let handle = handle.clone();
-            std::thread::spawn(move || Asked::read(socket).map(|asked| handle(asked)));
+            std::thread::spawn(move || {
+                std::iter::from_fn(|| Asked::read(socket.try_clone().ok()?)).for_each(&*handle);
+            });
         }
     });
     origin
 }
 
-/// One request. Dropping it closes the socket.
+/// One request. Dropping it closes the socket, unless it got a `reply`.
 #[derive(Debug)]
 pub struct Asked {
     pub verb: String,
@@ -34,6 +36,15 @@ pub struct Asked {
     pub message: Value,
     headers: HashMap<String, String>,
     socket: TcpStream,
+    is_kept_alive: bool,
+}
+
+impl Drop for Asked {
+    fn drop(&mut self) {
+        if !self.is_kept_alive {
+            let _ = self.socket.shutdown(Shutdown::Both);
+        }
+    }
 }
 
 impl Asked {
@@ -50,7 +61,8 @@ impl Asked {
         let mut body = String::new();
         reader.take(length).read_to_string(&mut body).ok()?;
         let message = serde_json::from_str(&body).unwrap_or_default();
-        Some(Self { verb: start.next()?, path: start.next()?, body, message, headers, socket })
+        let (verb, path) = (start.next()?, start.next()?);
+        Some(Self { verb, path, body, message, headers, socket, is_kept_alive: false })
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -82,9 +94,11 @@ impl Asked {
         json!({"jsonrpc": "2.0", "id": self.message["id"], "result": result})
     }
 
-    pub fn reply(self, result: Value) {
-        let response = self.response(result);
-        self.json(200, response);
+    /// Keeps the socket, so that failures happen on a reused one, where clients like to retry.
+    pub fn reply(mut self, result: Value) {
+        let body = self.response(result).to_string();
+        self.is_kept_alive = true;
+        self.write(&format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()));
     }
 
     pub fn stream(mut self) -> Self {

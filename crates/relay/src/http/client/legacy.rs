@@ -237,6 +237,9 @@ impl Link {
                     Ok(_) if events.last_id.take().is_none() => return,
                     Ok(_) | Err(_) => {}
                 }
+                // News may be missed from here on. The listing that this brings before the next
+                // call also finds an expired session, which the call then does not run into.
+                self.tools_may_have_changed(false).await;
                 idle = if start.elapsed() < STEADY { idle + 1 } else { 0 };
                 pause(&events, idle).await;
             }
