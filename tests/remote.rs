@@ -308,7 +308,7 @@ fn a_reply_over_the_limit_fails_its_call_without_being_read_to_its_end() {
             call.start(200, &[("content-type", kind)])
                 .write(&format!("{before}{reply:size$}{end}"));
             if size > 5000 {
-                call.is_closed_by_the_client()
+                call.expect_close()
             } else {
                 drop(call)
             }
@@ -330,7 +330,7 @@ fn cancelling_closes_the_stream_and_only_a_legacy_server_is_also_told() {
             let notice = server.expect("notifications/cancelled");
             assert_eq!(notice.message["params"]["requestId"], stream.message["id"]);
         }
-        stream.is_closed_by_the_client();
+        stream.expect_close();
         server.serves(&mut gateway);
     }
 }

@@ -112,7 +112,7 @@ impl Asked {
     }
 
     #[track_caller]
-    pub fn is_closed_by_the_client(mut self) {
+    pub fn expect_close(mut self) {
         self.socket.set_read_timeout(Some(PATIENCE)).unwrap();
         let end = self.socket.read(&mut [0]).map_err(|error| error.kind());
         assert!(matches!(end, Ok(0) | Err(std::io::ErrorKind::ConnectionReset)), "{end:?}");
