@@ -1,14 +1,15 @@
 //! The other interfaces that users call: the library, the commands and the console.
 
 use std::fs::File;
+use std::io::Read;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use guardrails_gate::ledger::{Decision, Event};
 use guardrails_gate::{
-    Call, Gateway, Ledger, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
+    CONSOLE_PATH, Call, Gateway, Ledger, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
 };
 use guardrails_store::SqlStore;
 use serde_json::json;
@@ -30,6 +31,37 @@ pub fn time(bench: &Bench) -> Result<()> {
     for filter in ["--last 50", "--verdict block", "--tool none", "--json"] {
         let what = format!("`log {filter}`, a million rows");
         whole_process(&what, 3, || Ok(with(bench.kit("trail"), &format!("log {filter}"))))?;
+    }
+    let mut console = with(bench.kit("trail"), "console");
+    let link = bench.home("link");
+    std::fs::write(bench.home("browser"), format!("printf %s \"$1\" >'{}'", link.display()))?;
+    console.current_dir(bench.home("")).env("BROWSER", "sh browser");
+    let mut console = console.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+    // It says so once the browser has the link.
+    let opened = console.stdout.as_mut().context("no pipe")?.read_exact(&mut [0]);
+    let timed = opened.and_then(|()| std::fs::read_to_string(link)).map(|link| timeline(&link));
+    console.kill()?;
+    console.wait()?;
+    timed?
+}
+
+fn timeline(link: &str) -> Result<()> {
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    let entered = agent.get(link).call()?;
+    let cookie = entered.headers().get("set-cookie").context("no cookie")?.to_str()?;
+    let (cookie, rest) = cookie.split_once("; Path=").context("no path")?;
+    let (origin, _) = link.split_once(CONSOLE_PATH).context("not a console's link")?;
+    let base = rest.split(';').next().unwrap_or(rest);
+    for filter in ["", "?verdict=BLOCK", "?agent=none"] {
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            let start = Instant::now();
+            let page =
+                agent.get(format!("{origin}{base}/timeline{filter}")).header("Cookie", cookie);
+            page.call()?.body_mut().read_to_vec()?;
+            times.push(start.elapsed());
+        }
+        row(&format!("the console's `timeline{filter}`, a million rows"), median(&times));
     }
     Ok(())
 }
