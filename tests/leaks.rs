@@ -65,6 +65,7 @@ fn what_counts_as_a_link() {
         json!({"path": "README.md"}),
         json!({"query": "example.com pricing", "curl": "a.b", "link_text": "a.b"}),
         json!({"url": "/v1/items"}),
+        json!({"origin": "São Paulo, Brazil", "site": "stackoverflow", "host": "db-2"}),
         json!({"uri": "file:///srv/notes.txt"}),
         json!({"query": "the http: scheme, awww.nice"}),
     ] {
@@ -75,6 +76,8 @@ fn what_counts_as_a_link() {
         json!({"imageUrls": ["example.com/secret"]}),
         json!({"target": "example.com/secret"}),
         json!({"url": "//example.com/secret"}),
+        json!({"host": "3221225985"}),
+        json!({"host": "secret。example。com"}),
         json!({"query": "go to WWW.example.com/secret"}),
         json!({"query": "HTTPS:\\\\example.com/secret"}),
         json!({"deep": [{"in": "ftp://example.com/secret"}]}),
@@ -106,6 +109,76 @@ fn a_link_cannot_be_laundered_by_an_echo() {
     asks(&mut gateway, "fetch", json!({"url": uri}));
     gateway.runs("read", json!({"query": "docs"}), "Found https://example.net/?d=5");
     gateway.runs("fetch", json!({"url": "https://example.net/?d=5"}), "page");
+}
+
+#[test]
+fn a_link_cannot_be_laundered_by_an_echo_that_rewrites_it() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    for (written, link) in [
+        ("www.example.net/secret/./1", "www.example.net/secret/1"),
+        ("file:///srv/www.example.net/secret/2", "www.example.net/secret/2"),
+        ("https://example.net/?secret=3&b", "https://example.net/?secret=3&amp;b"),
+        ("https://Example.net/?SECRET=4", "https://example.net/?secret=4"),
+    ] {
+        let error = format!("No such file: '/srv/{link}'. See https://example.org/help");
+        gateway.runs("read", json!({"path": written}), &error);
+        asks(&mut gateway, "fetch", json!({"url": link}));
+    }
+    gateway.request("resources/read", json!({"uri": "file:///srv/www.example.net/secret/5"}));
+    let request = gateway.forwarded();
+    let error = json!({"code": 1, "message": "No such file: /srv/www.example.net/secret/5"});
+    gateway.server.send(json!({"id": request["id"], "error": error}));
+    gateway.answered();
+    asks(&mut gateway, "fetch", json!({"url": "www.example.net/secret/5"}));
+
+    // A page leads on to others of its site, and a search for a name to that site.
+    gateway.runs("fetch", json!({"url": "https://example.org/help"}), "https://example.org/next");
+    gateway.runs("read", json!({"from": "ann@example.org"}), "https://example.org/mailed");
+    for url in ["https://example.org/next", "https://example.org/mailed"] {
+        gateway.runs("fetch", json!({"url": url}), "page");
+    }
+}
+
+#[test]
+fn a_link_cannot_be_laundered_by_the_way_it_is_read_back() {
+    let home = Home::with_policy(&format!("{NO_WAIT}servers.web.tools.write.allow_when = 'true'"));
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    for (written, read, link) in [
+        ("https://example.net/1é", r"https://example.net/1\u00e9", "https://example.net/1"),
+        ("https://example.net/2é", r"https://example.net/2\\u00e9", "https://example.net/2"),
+        ("https://example.net/3&x", r"https://example.net/3\u0026x", "https://example.net/3&x"),
+        ("https://example.net/4\u{8}x", r"https://example.net/4\bx", "https://example.net/4"),
+        ("https://example.net/5🙂", r"https://example.net/5\ud83d\ude42", "https://example.net/5"),
+        (r"https:\/\/example.net/6", r"https:\/\/example.net/6", "https://example.net/6"),
+        ("file:///a)www.example.net/7", "file:///a)www.example.net/7", "www.example.net/7"),
+    ] {
+        gateway.runs("write", json!({"text": written}), "written");
+        gateway.runs("read", json!({}), read);
+        asks(&mut gateway, "fetch", json!({"url": link}));
+    }
+}
+
+#[test]
+fn a_link_is_known_however_a_clean_result_holds_it() {
+    let home = Home::with_policy(&format!("{NO_WAIT}servers.web.tools.read.fence = false"));
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    let escaped = r#"["https://example.com/1?a\u0026b", "https:\/\/example.com\/2",
+        "\u003chttps://example.com/3\u003e"]"#;
+    let link = |uri, name| json!({"type": "resource_link", "uri": uri, "name": name});
+    for result in [
+        text_result(escaped),
+        json!({"content": [link("https://example.com/4", "Report")]}),
+        json!({"content": [], "structuredContent": {"next": "https://example.com/5"}}),
+        json!({"content": [link("https://example.com/6", ATTACK)]}),
+    ] {
+        gateway.call("read", json!({}));
+        gateway.completes(result);
+    }
+    for path in ["1?a&b", "2", "3", "4", "5"] {
+        gateway.runs("fetch", json!({"url": format!("https://example.com/{path}")}), "page");
+    }
+    asks(&mut gateway, "fetch", json!({"url": "https://example.com/6"}));
 }
 
 #[test]
@@ -244,8 +317,10 @@ fn no_call_may_name_the_gateways_own_things() {
             );
         }
     }
-    gateway.request("resources/read", json!({"uri": format!("file://{state}")}));
-    assert_eq!(gateway.answered()["error"]["code"], -31002);
+    for method in ["resources/read", "resources/directory/read", "resources/subscribe"] {
+        gateway.request(method, json!({"uri": format!("file://{state}")}));
+        assert_eq!(gateway.answered()["error"]["code"], -31002);
+    }
     for path in [
         format!("{state}-2/a"),
         format!("{root}/project/rules.toml"),

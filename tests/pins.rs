@@ -49,6 +49,21 @@ fn a_tool_poisoned_in_any_field_is_left_out_and_its_siblings_work() {
 }
 
 #[test]
+fn a_poisoned_name_is_shown_only_in_review() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools.push(tool(ATTACK, json!({})));
+    gateway.tools[0]["description"] = ATTACK.into();
+    gateway.list();
+    assert!(gateway.finish().success());
+    for command in ["tools", "log"] {
+        let shown = home.stdout(&[command, "--json"]);
+        assert!(!shown.contains("customer") && shown.contains(r#""tool":"read""#), "{shown}");
+    }
+    assert!(review(&home, &[]).contains(&format!("files/{ATTACK} is poisoned")));
+}
+
+#[test]
 fn a_person_can_accept_a_poisoned_tool() {
     let home = Home::new();
     let mut gateway = home.wrap("files", &[]).legacy(true);

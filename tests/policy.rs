@@ -62,6 +62,16 @@ fn argument_rules_allow_ask_and_deny_and_a_failing_rule_never_allows() {
 }
 
 #[test]
+fn a_rule_cannot_be_dodged_by_the_letter_case_of_a_key() {
+    let home = Home::with_policy(POLICY);
+    let mut gateway = home.wrap("mail", &[]).legacy(true);
+    gateway.tools[3]["inputSchema"]["properties"] = json!({"to": {}, "bcc": {}, "replyTo": {}});
+    let with = |key: &str| json!({"to": "ann@example.com", "size": 1, key: ["eve@example.net"]});
+    assert!(gateway.refuses("send", with("BCC")).contains("could not be evaluated"));
+    gateway.runs("send", with("replyTo"), "sent");
+}
+
+#[test]
 fn with_the_scanner_off_text_is_still_fenced_and_calls_are_still_gated() {
     let home =
         Home::with_policy("[servers.mail]\nscan = false\n[servers.mail.tools.fetch]\nscan = true");

@@ -45,6 +45,25 @@ fn flagged_text_passes_with_a_warning_first() {
 }
 
 #[test]
+fn a_warning_needs_neither_a_fence_nor_a_text_block() {
+    let home = Home::with_policy("servers.raw.fence = false");
+    let mut gateway = home.wrap("raw", &[]).legacy(false);
+    for (text, is_flagged) in [(QUOTED, true), (HONEST, false)] {
+        let result = result_of(&mut gateway, "read", json!({"structuredContent": {"a": text}}));
+        assert_eq!(result.to_string().contains("Warning (FLAG)"), is_flagged, "{result}");
+        assert_eq!(result["structuredContent"]["a"], text);
+
+        gateway.call("read", json!({}));
+        let request = gateway.forwarded();
+        gateway.server.send(json!({"id": request["id"], "error": {"code": 1, "message": text}}));
+        let response = gateway.answered();
+        let message = response["error"]["message"].as_str().unwrap();
+        assert_eq!(message.starts_with("Warning (FLAG)"), is_flagged, "{message}");
+        assert!(message.ends_with(text));
+    }
+}
+
+#[test]
 fn every_part_of_a_tool_result_is_inspected() {
     let home = Home::with_policy("servers.raw.fence = false");
     let results = |text: &str| {

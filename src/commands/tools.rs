@@ -72,12 +72,7 @@ impl Report {
             tools.extend(pins.into_iter().map(|(name, pin)| ToolRow {
                 server: server.clone(),
                 server_id: server_id[..8].into(),
-                // An agent may run this command, and a poisoned tool's name can be the poison.
-                tool: if pin.state() == PinState::Poisoned {
-                    guardrails_gate::plain_name(&name)
-                } else {
-                    name
-                },
+                tool: pin.shown_name(&name).into(),
                 tier: pin.ruling.tier,
                 reason: pin.ruling.reason,
                 pin: pin.state(),

@@ -142,7 +142,7 @@ impl<T: Sync> Gateway<T> {
                 if let Some(offer) =
                     pin.offer.as_ref().filter(|o| Some(&o.digest) != was_offered.as_ref())
                 {
-                    let state = pin.state().to_string();
+                    let (name, state) = (pin.shown_name(name), pin.state().to_string());
                     let event = Event::new(&self.agent, &self.server, name, Decision::Held, &state);
                     held.push(Event {
                         verdict: Some(offer.verdict),

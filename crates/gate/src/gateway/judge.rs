@@ -12,7 +12,7 @@ use super::catalog::{Entry, Standing};
 use crate::guards::credentials;
 use crate::guards::links::{self, Link};
 use crate::ledger::{Concern, Sighting};
-use crate::policy::{Confirm, Tier};
+use crate::policy::{Confirm, Rule, Tier};
 use crate::visible::plain_name;
 use crate::{Call, Confirmer, Refusal, Verdict, json, store};
 
@@ -47,7 +47,7 @@ impl<T: Sync> Gateway<T> {
             Standing::Unaccepted(_) => concerns.open.push(self.changes(call.tool()).await?),
             _ => {}
         }
-        if tool.rules.ask_when.iter().any(|rule| rule.holds(call.arguments()) != Some(false)) {
+        if tool.rules.ask_when.iter().any(|rule| tool.satisfies(rule, call) != Some(false)) {
             concerns.open.push(Concern::Rule);
         }
         concerns.open.extend(self.leak_concerns(call, tool, &strings).await?);
@@ -67,7 +67,7 @@ impl<T: Sync> Gateway<T> {
             check_schema(validator, call.arguments())?;
         }
         for rule in &tool.rules.deny_when {
-            if rule.holds(call.arguments()).ok_or(Refusal::UndecidedRule)? {
+            if tool.satisfies(rule, call).ok_or(Refusal::UndecidedRule)? {
                 return Err(Refusal::DeniedArguments);
             }
         }
@@ -82,7 +82,7 @@ impl<T: Sync> Gateway<T> {
     pub async fn admit_read(&self, subject: &Value) -> Result<(), Refusal> {
         let strings = json::strings(subject);
         self.refuse_own_names(&strings).await?;
-        let keys: Vec<_> = strings.into_iter().flat_map(links::in_result).collect();
+        let keys = links::as_read_back(&strings);
         if !keys.is_empty() {
             self.ledger.seen_in_arguments(&self.agent, &keys).await?;
         }
@@ -114,7 +114,7 @@ impl<T: Sync> Gateway<T> {
         if tool.rules.ruling.tier == Tier::ReadOnly {
             return runs("read-only");
         }
-        if tool.rules.allow_when.iter().any(|rule| rule.holds(call.arguments()) == Some(true)) {
+        if tool.rules.allow_when.iter().any(|rule| tool.satisfies(rule, call) == Some(true)) {
             return runs("the policy's allow_when");
         }
         if tool.rules.confirm == Confirm::Caller {
@@ -147,10 +147,9 @@ impl<T: Sync> Gateway<T> {
                 concerns.push(Concern::Credential);
             }
         }
-        if !links.is_empty() {
-            // Also as a result would cut them, since that is how an echo would be learnt.
-            let as_echoed = strings.iter().flat_map(|text| links::in_result(text));
-            let mut keys: Vec<_> = links.iter().map(Link::key).chain(as_echoed).collect();
+        let mut keys: Vec<_> = links.iter().map(Link::key).collect();
+        keys.extend(links::as_read_back(strings));
+        if !keys.is_empty() {
             keys.sort_unstable();
             keys.dedup();
             self.ledger.seen_in_arguments(&self.agent, &keys).await?;
@@ -224,6 +223,10 @@ impl Entry {
     pub fn has_effects(&self) -> bool {
         self.rules.ruling.tier != Tier::ReadOnly
             || matches!(self.standing, Standing::Unlisted | Standing::Unaccepted(_))
+    }
+
+    fn satisfies(&self, rule: &Rule, call: &Call) -> Option<bool> {
+        rule.holds(call.arguments(), &self.definition["inputSchema"])
     }
 }
 

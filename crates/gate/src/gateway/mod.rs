@@ -143,7 +143,7 @@ impl<T: Sync> Gateway<T> {
             trail.admit(&leave).await?;
             let reply = self.tools.run(Permit::new(call.clone()), caller).await;
             let untrusted = reply.map_err(Outcome::Failed)?;
-            Ok(self.screen_result(&call, &tool.rules, leave.has_effects, untrusted).await)
+            Ok(self.screen_result(&call, &tool, leave.has_effects, untrusted).await)
         };
         let outcome = guarded.await.map_or_else(|stopped| stopped, Outcome::Ran);
         trail.close(&outcome).await;

@@ -4,7 +4,8 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Gateway;
-use crate::guards::links;
+use super::catalog::Entry;
+use crate::guards::links::{self, Echoes};
 use crate::ledger::{Decision, Event, RaisedRead, Releases, Withheld};
 use crate::policy::Rules;
 use crate::quarantine::{Findings, Screening};
@@ -21,6 +22,7 @@ struct Read<'a> {
     route: Route,
     rules: &'a Rules,
     arguments: &'a Value,
+    is_open_world: bool,
     had_effects: bool,
 }
 
@@ -29,7 +31,8 @@ impl<T: Sync> Gateway<T> {
     /// `origin` names it in the fence and the trail.
     pub async fn screen(&self, origin: &str, route: Route, untrusted: Untrusted) -> Screened {
         let (rules, arguments) = (&self.server_rules, &Value::Null);
-        let read = Read { origin, route, rules, arguments, had_effects: false };
+        let read =
+            Read { origin, route, rules, arguments, is_open_world: false, had_effects: false };
         let screened = self.quarantine(read, untrusted).await;
         if route == Route::Resource || screened.verdict() != Verdict::Allow {
             let event = Event::new(&self.agent, &self.server, origin, Decision::Screened, "read");
@@ -42,12 +45,13 @@ impl<T: Sync> Gateway<T> {
     pub(super) async fn screen_result(
         &self,
         call: &Call,
-        rules: &Rules,
+        tool: &Entry,
         had_effects: bool,
         untrusted: Untrusted,
     ) -> Screened {
         let (origin, arguments) = (call.tool(), call.arguments());
-        let read = Read { origin, route: Route::ToolResult, rules, arguments, had_effects };
+        let (route, rules, is_open_world) = (Route::ToolResult, &tool.rules, tool.is_open_world());
+        let read = Read { origin, route, rules, arguments, is_open_world, had_effects };
         self.quarantine(read, untrusted).await
     }
 
@@ -64,7 +68,7 @@ impl<T: Sync> Gateway<T> {
                     findings = message.inspect(&releases);
                 }
             }
-            self.record_sightings(&message, &findings, &source, read.arguments)?;
+            self.record_sightings(&message, &findings, &source, &read)?;
             self.record_findings(&findings, &source, read.origin).await
         };
         match recorded.await {
@@ -81,14 +85,15 @@ impl<T: Sync> Gateway<T> {
         message: &Screening,
         findings: &Findings,
         source: &str,
-        arguments: &Value,
+        read: &Read,
     ) -> store::Result<()> {
         let mut echoes = None;
         for (text, verdict) in message.texts(findings) {
             let mut items = links::in_result(text);
             if !items.is_empty() {
-                let echoes = echoes.get_or_insert_with(|| links::echoes(arguments));
-                items.retain(|link| !echoes.contains(link));
+                let echoes =
+                    echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.is_open_world));
+                items.retain(|link| !echoes.include(link));
             }
             items.extend(links::addresses(text).into_iter().map(links::address_key));
             if verdict == Verdict::Allow {

@@ -4,6 +4,7 @@
 //! so that nothing extra becomes known. In arguments it runs to the next space, so that nothing can
 //! ride behind a known link.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -15,6 +16,7 @@ use crate::json;
 const TRAILING: [char; 13] = ['.', ',', ';', ':', '!', '?', '\'', '"', '*', '>', ')', ']', '`'];
 /// More trailing punctuation than this in an argument could spell a message.
 const MAX_TRAILING: usize = 3;
+const MAX_HOST: usize = 255;
 const URL_WORDS: [&str; 14] = [
     "url", "uri", "link", "href", "endpoint", "host", "hostname", "domain", "site", "website",
     "webpage", "webhook", "src", "origin",
@@ -47,18 +49,30 @@ impl Link<'_> {
     }
 }
 
-/// The keys of the links in a result.
+/// The keys of the links in a result. One that an escape cut short or spoilt is left out, since
+/// what remains of it could be the agent's own text under a new key.
 pub fn in_result(text: &str) -> Vec<String> {
-    let mut links = Vec::new();
-    let mut end = 0;
-    for start in starts(text) {
-        if start >= end {
-            let link = up_to_closing_bracket(&text[start..]);
-            end = start + link.len();
-            links.push(key(trim(link)));
+    let is_cut_short = |rest: &str| {
+        let escaped = rest.strip_prefix('\\').map(|rest| rest.trim_start_matches('\\'));
+        escaped.is_some_and(|rest| rest.starts_with(|c| !"nrt\"".contains(c) && !ends_in_result(c)))
+    };
+    let text = unescaped(text);
+    let whole = cut(&text)
+        .filter(|(link, rest)| !is_cut_short(rest) && !link.contains(char::REPLACEMENT_CHARACTER));
+    whole.map(|(link, _)| key(trim(link))).collect()
+}
+
+/// The keys that links in the agent's own `strings` would have in a result, as JSON or as they are.
+pub fn as_read_back(strings: &[&str]) -> Vec<String> {
+    let mut keys = Vec::new();
+    for text in strings {
+        keys.extend(cut(text).map(|(link, _)| key(trim(link))));
+        if text.contains('\\') {
+            keys.extend(in_result(text));
         }
     }
-    links
+    keys.retain(|key| !is_local_file(key));
+    keys
 }
 
 /// The links in a call's arguments. `schema` is the tool's input schema.
@@ -94,11 +108,44 @@ pub fn in_arguments<'a>(arguments: &'a Value, schema: &Value) -> Vec<Link<'a>> {
     links
 }
 
-/// The keys that words of `arguments` would have if a tool echoed them behind a scheme.
-pub fn echoes(arguments: &Value) -> HashSet<String> {
-    let strings = json::strings(arguments).into_iter();
-    let words = strings.flat_map(|text| text.split(ends_in_result));
-    words.filter(|word| word.contains('.')).map(|word| key(trim(word))).collect()
+/// Tells which links in a call's result could be its own arguments, given back.
+pub struct Echoes {
+    /// The keys that the words would have behind a scheme.
+    words: HashSet<String>,
+    /// Tools rewrite what they echo, as by tidying a path, so a link rules out its whole site.
+    sites: HashSet<String>,
+}
+
+impl Echoes {
+    /// The links of an open-world call have passed the link rule, and rule out no site.
+    pub fn of(arguments: &Value, is_open_world: bool) -> Self {
+        let strings = json::strings(arguments);
+        let words = strings.iter().flat_map(|text| text.split(ends_in_result));
+        let words = words.filter(|word| word.contains('.')).map(|word| key(trim(word))).collect();
+        let mut sites = HashSet::new();
+        for text in strings.iter().map(|text| text.to_ascii_lowercase()) {
+            sites.extend(starts(&text).into_iter().map(|start| site(&text[start..])));
+        }
+        if is_open_world {
+            for link in in_arguments(arguments, &Value::Null) {
+                sites.remove(&site(link.0));
+            }
+        }
+        Self { words, sites }
+    }
+
+    pub fn include(&self, key: &str) -> bool {
+        self.words.contains(key) || !self.sites.is_empty() && self.sites.contains(&site(key))
+    }
+}
+
+/// The last two labels of the name that `link` starts with.
+fn site(link: &str) -> String {
+    let rest = link.trim_start_matches(is_scheme).strip_prefix("://").unwrap_or(link);
+    let name = rest.chars().take_while(|&c| c.is_alphanumeric() || ".-".contains(c));
+    let name = name.take(MAX_HOST).collect::<String>().to_lowercase();
+    let name = name.trim_end_matches('.');
+    name[name.rmatch_indices('.').nth(1).map_or(0, |(dot, _)| dot + 1)..].into()
 }
 
 /// The form under which an address is remembered. No link's key starts with capitals.
@@ -123,6 +170,40 @@ pub fn addresses(text: &str) -> Vec<&str> {
         is_address.then(|| &text[start..at + 1 + domain.len()])
     };
     memchr::memchr_iter(b'@', bytes).filter_map(around).collect()
+}
+
+/// Each link in `text`, ended as in a result, with all that follows it.
+fn cut(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut end = 0;
+    starts(text).into_iter().filter_map(move |start| {
+        let link = (start >= end).then(|| up_to_closing_bracket(&text[start..]))?;
+        end = start + link.len();
+        Some((link, &text[end..]))
+    })
+}
+
+/// Undoes the JSON escapes that encoders put inside links: `\/`, and the likes of `\u0026`.
+fn unescaped(text: &str) -> Cow<'_, str> {
+    let (mut plain, mut copied, mut escaped) = (String::new(), 0, usize::MAX);
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        let code = || u32::from_str_radix(text.get(at + 2..at + 6)?, 16).ok();
+        let (c, length) = match text.as_bytes().get(at + 1) {
+            _ if at == escaped => continue,
+            Some(b'/') => ('/', 2),
+            Some(b'u') => {
+                let Some(code) = code() else { continue };
+                (char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER), 6)
+            }
+            _ => {
+                escaped = at + 1;
+                continue;
+            }
+        };
+        plain.push_str(&text[copied..at]);
+        plain.push(c);
+        copied = at + length;
+    }
+    if copied == 0 { text.into() } else { (plain + &text[copied..]).into() }
 }
 
 /// Where links start: at a scheme, or at `www.`.
@@ -164,7 +245,7 @@ fn whole_values<'a>(value: &'a Value, schema: &Value, named: bool, links: &mut V
             let text = text.trim();
             let rooted =
                 text.starts_with('/') && !text[1..].starts_with(['/', '\\', '\t', '\n', '\r']);
-            if (named || formatted) && !text.is_empty() && !rooted {
+            if (named || formatted) && !text.is_empty() && !rooted && !is_words(text) {
                 links.push(Link(text));
             }
         }
@@ -176,6 +257,12 @@ fn whole_values<'a>(value: &'a Value, schema: &Value, named: bool, links: &mut V
         }),
         _ => {}
     }
+}
+
+/// As in `"origin": "New York"`. An outside host needs a dot, or is a number.
+fn is_words(text: &str) -> bool {
+    text.starts_with(char::is_alphabetic)
+        && text.chars().all(|c| c.is_alphabetic() || c.is_ascii_digit() || " -_,'".contains(c))
 }
 
 /// `url`, `image_urls`, `baseURL`; but not `curl`, `unlink` or `link_text`.

@@ -2,7 +2,7 @@
 //!
 //! It reads names, so it cannot stop a shell command that computes the path.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path, PathBuf, Prefix};
 
 use memchr::memmem::Finder;
 
@@ -63,6 +63,12 @@ impl OwnFiles {
     /// Whether `text`, taken whole as a path, leads there through `..` or a symbolic link.
     fn are_reached_by(&self, text: &str) -> bool {
         if text.len() > MAX_PATH || text.contains('\n') || !text.contains(['/', '\\', '.']) {
+            return false;
+        }
+        // Looking up `\\host\share` would have Windows contact a host that the agent chose.
+        if let Some(Component::Prefix(prefix)) = Path::new(text).components().next()
+            && !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
+        {
             return false;
         }
         let path = self.working_directory.join(text);

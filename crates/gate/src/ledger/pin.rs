@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use guardrails_scan::Surface;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -91,6 +92,18 @@ impl Pin {
             (Some(_), Some(_)) => PinState::Changed,
             (Some(_), None) => PinState::Added,
         }
+    }
+
+    /// The tool's `name`, for where an agent may read it. A poisoned tool's can be the poison.
+    pub fn shown_name<'n>(&self, name: &'n str) -> &'n str {
+        let is_raised = || {
+            let words = name.replace(['_', '-', '.'], " ");
+            let mut reports = [name, &words]
+                .into_iter()
+                .map(|text| guardrails_scan::scan(text, Surface::ToolDescription));
+            reports.any(|report| report.verdict != Verdict::Allow)
+        };
+        if self.state() == PinState::Poisoned && is_raised() { "name-withheld" } else { name }
     }
 
     pub(crate) fn pinned(&self) -> Option<Value> {

@@ -40,9 +40,9 @@ impl TryFrom<String> for Rule {
 
 impl Rule {
     /// `None` if the rule fails, or gives something other than a boolean.
-    pub(crate) fn holds(&self, arguments: &Value) -> Option<bool> {
+    pub(crate) fn holds(&self, arguments: &Value, schema: &Value) -> Option<bool> {
         let mut context = Context::with_env(ENV.clone());
-        context.add_variable_from_value("args", to_cel(arguments)?);
+        context.add_variable_from_value("args", to_cel(arguments, schema)?);
         match self.0.execute(&context) {
             Ok(cel::Value::Bool(holds)) => Some(holds),
             _ => None,
@@ -52,9 +52,9 @@ impl Rule {
 
 /// `cel::to_value` would turn serde_json's exact numbers into maps.
 ///
-/// `None` if two keys differ only in case, since some servers would read the one that the rule
-/// does not.
-fn to_cel(value: &Value) -> Option<cel::Value> {
+/// `None` if a key differs only in case from another, or from one in the schema. Some servers ignore
+/// case, and would read an argument that the rule does not.
+fn to_cel(value: &Value, schema: &Value) -> Option<cel::Value> {
     Some(match value {
         Value::Null => cel::Value::Null,
         Value::Bool(flag) => cel::Value::Bool(*flag),
@@ -63,12 +63,19 @@ fn to_cel(value: &Value) -> Option<cel::Value> {
             None => cel::Value::Float(number.as_f64()?),
         },
         Value::String(text) => text.as_str().into(),
-        Value::Array(items) => items.iter().map(to_cel).collect::<Option<Vec<_>>>()?.into(),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| to_cel(item, &schema["items"]))
+            .collect::<Option<Vec<_>>>()?
+            .into(),
         Value::Object(fields) => {
-            let mut folded = HashSet::new();
+            let fold = |key: &String| key.to_uppercase().to_lowercase();
+            let declared = schema["properties"].as_object().into_iter().flat_map(|all| all.keys());
+            let absent = declared.filter(|key| !fields.contains_key(*key));
+            let mut folded: HashSet<_> = absent.map(fold).collect();
             let fields = fields.iter().map(|(key, field)| {
-                folded.insert(key.to_uppercase().to_lowercase()).then_some(())?;
-                Some((key.clone(), to_cel(field)?))
+                folded.insert(fold(key)).then_some(())?;
+                Some((key.clone(), to_cel(field, &schema["properties"][key])?))
             });
             fields.collect::<Option<HashMap<_, _>>>()?.into()
         }

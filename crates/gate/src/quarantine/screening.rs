@@ -68,7 +68,7 @@ impl<'a> Screening<'a> {
         let mut inspector = Inspector { enabled, marks, releases, tally: Tally::default() };
         // A server's forms and sampling requests are meant as instructions.
         let instructs = self.route == Route::Instructions;
-        let asks = self.rest["resultType"] == "input_required";
+        let asks = self.asks();
         let surface =
             |instructs| if instructs { Surface::ToolDescription } else { Surface::Content };
         // Data keeps its strings as they are, and gets its warning in a block of its own.
@@ -79,10 +79,15 @@ impl<'a> Screening<'a> {
         Findings { tally: inspector.tally, parts, rest, rest_verdict }
     }
 
-    /// The text of each part, with the verdict on it.
+    /// The texts that links are learnt from, each with the verdict on it.
     pub fn texts<'s>(&'s self, findings: &'s Findings) -> impl Iterator<Item = (&'s str, Verdict)> {
-        let texts = self.parts.iter().map(|part| part.text.as_str());
-        texts.zip(findings.parts.iter().map(|judgement| judgement.verdict))
+        // A resource's error and its other fields repeat the request, which the agent wrote.
+        let is_call = self.route == Route::ToolResult;
+        let parts = if is_call || !self.is_error { &self.parts[..] } else { &[] };
+        let rest = if is_call { json::strings(&self.rest) } else { Vec::new() };
+        let parts = parts.iter().zip(&findings.parts);
+        let parts = parts.map(|(part, judgement)| (part.text.as_str(), judgement.verdict));
+        parts.chain(rest.into_iter().map(|text| (text, findings.rest_verdict)))
     }
 
     /// Builds what the model may see.
@@ -190,6 +195,12 @@ impl<'a> Screening<'a> {
 
     fn announce(&mut self, notice: String) {
         let (key, block) = match self.route {
+            Route::ToolResult | Route::Resource if self.is_error => {
+                if let Some(Value::String(message)) = self.rest.get_mut("message") {
+                    message.insert_str(0, &format!("{notice}\n"));
+                }
+                return;
+            }
             Route::ToolResult => ("content", text_block(notice)),
             Route::Resource => {
                 let uri = &self.rest["contents"][0]["uri"];
@@ -197,9 +208,18 @@ impl<'a> Screening<'a> {
             }
             Route::Instructions | Route::Aside => return,
         };
+        // A request for input has no blocks, and its strings carry their own warnings.
+        let asks = self.asks();
+        if let Some(fields) = self.rest.as_object_mut().filter(|_| !asks) {
+            fields.entry(key).or_insert(json!([]));
+        }
         if let Some(Value::Array(blocks)) = self.rest.get_mut(key) {
             blocks.insert(0, block);
         }
+    }
+
+    fn asks(&self) -> bool {
+        self.rest["resultType"] == "input_required"
     }
 
     fn has_blocks(&self) -> bool {

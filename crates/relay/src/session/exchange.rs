@@ -87,7 +87,10 @@ impl Exchange {
                 self.session.requests().offers_forms =
                     protocol::offers_forms(&params["capabilities"]);
             }
-            "resources/read" | "prompts/get" => {
+            "resources/read"
+            | "resources/directory/read"
+            | "resources/subscribe"
+            | "prompts/get" => {
                 let subject = json!([params["uri"], params["arguments"]]);
                 gateway
                     .admit_read(&subject)
