@@ -39,8 +39,9 @@ pub struct SqlStore {
 }
 
 impl SqlStore {
-    fn new(pool: AnyPool) -> Self {
-        Self { writer: Writer::start(pool.clone()), pool }
+    /// `begin` starts a transaction that has the trail to itself.
+    fn new(pool: AnyPool, begin: &'static str) -> Self {
+        Self { writer: Writer::start(pool.clone(), begin), pool }
     }
 
     /// Deletes what has outlived its retention. This also happens by itself every ten minutes
@@ -86,8 +87,14 @@ impl Store for SqlStore {
 }
 
 async fn in_time<T>(operation: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    let finished = tokio::time::timeout(TIMEOUT, operation).await;
-    finished.map_err(|_| StoreError("the database did not answer in time".into()))?.map_err(failure)
+    match tokio::time::timeout(TIMEOUT, operation).await {
+        Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) => {
+            Err(failure("the database did not answer in time; is it running, and reachable?"))
+        }
+        // Its full text ends with a line number of the database's own source.
+        Ok(Err(sqlx::Error::Database(error))) => Err(failure(error.message())),
+        Ok(finished) => finished.map_err(failure),
+    }
 }
 
 fn failure(error: impl std::fmt::Display) -> StoreError {

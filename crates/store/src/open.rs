@@ -38,7 +38,8 @@ const MIGRATIONS: [&str; 1] = ["
 struct Dialect {
     bytewise_text: &'static str,
     serial_key: &'static str,
-    /// Begins a transaction that keeps other migrators out.
+    /// Begins a transaction that keeps other migrators and writers of events out. Events then
+    /// become visible in the order of their numbers, which whoever follows the trail relies on.
     begin: &'static str,
 }
 
@@ -51,8 +52,13 @@ const SQLITE: Dialect = Dialect {
 const POSTGRES: Dialect = Dialect {
     bytewise_text: "TEXT COLLATE \"C\"",
     serial_key: "BIGSERIAL PRIMARY KEY",
-    begin: "BEGIN; SELECT pg_advisory_xact_lock(hashtext('mcp-guardrails-kit'))",
+    // The time-out frees the lock of a replica that has hung or been cut off.
+    begin: "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 5000;
+        SELECT pg_advisory_xact_lock(hashtext('mcp-guardrails-kit'))",
 };
+
+/// The pool tries a refused connection again for this long, and calls wait with it.
+const POSTGRES_CONNECT: Duration = Duration::from_secs(3);
 
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 5000; PRAGMA synchronous = FULL;
     PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8000000";
@@ -80,7 +86,7 @@ impl SqlStore {
                 in_time(pool.execute("PRAGMA journal_mode = WAL")).await?;
                 migrate(&pool, &SQLITE).await?;
             }
-            Ok(Self::new(pool))
+            Ok(Self::new(pool, SQLITE.begin))
         };
         opened.await.map_err(|StoreError(cause)| {
             StoreError(format!("cannot open the database {}: {cause}", path.display()))
@@ -93,9 +99,13 @@ impl SqlStore {
             if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
                 return Err(failure("its URL does not start with postgres://"));
             }
-            let pool = in_time(pool_options().max_connections(16).connect(url)).await?;
-            migrate(&pool, &POSTGRES).await?;
-            Ok(Self::new(pool))
+            let pool = pool_options().max_connections(16).acquire_timeout(POSTGRES_CONNECT);
+            let pool = in_time(pool.connect(url)).await?;
+            // With the schema in place, a role needs no right to create.
+            if in_time(version(&pool)).await.ok() != Some(MIGRATIONS.len()) {
+                migrate(&pool, &POSTGRES).await?;
+            }
+            Ok(Self::new(pool, POSTGRES.begin))
         };
         // The URL may hold a password, so it is not repeated.
         opened.await.map_err(|StoreError(cause)| {

@@ -21,6 +21,11 @@ pub fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
+/// PostgreSQL refuses NUL, and one refused event would hold up the queue for good.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
+}
+
 /// A statement whose values are always bound, never written into its text.
 #[derive(Default)]
 struct Statement {
@@ -53,8 +58,7 @@ impl Statement {
         let json = serde_json::to_string(event).map_err(|error| Error::Encode(error.into()))?;
         self.bind(opening, event.at.as_millisecond())?.bind(",", i64::from(event.is_routine()))?;
         for name in [&event.agent, &event.server, &event.tool] {
-            // PostgreSQL refuses NUL, and one refused event would hold up the queue for good.
-            self.bind(",", name.replace('\0', ""))?;
+            self.bind(",", storable(name))?;
         }
         self.bind(",", event.decision.to_string())?;
         self.bind(",", event.verdict.map_or("", |verdict| verdict.label()))?;
@@ -70,7 +74,7 @@ impl Statement {
 
 pub async fn get(pool: &AnyPool, kind: &str, id: &str) -> Result<Option<String>> {
     let sql = "SELECT value FROM records WHERE kind = $1 AND id = $2 AND expires > $3";
-    sqlx::query_scalar(sql).bind(kind).bind(id).bind(now()).fetch_optional(pool).await
+    sqlx::query_scalar(sql).bind(kind).bind(storable(id)).bind(now()).fetch_optional(pool).await
 }
 
 pub async fn list(pool: &AnyPool, kind: &str, prefix: &str) -> Result<Vec<String>> {
@@ -100,8 +104,8 @@ pub async fn remove(pool: &AnyPool, kind: &str, id: &str, old: &str) -> Result<b
     Ok(query.execute(pool).await?.rows_affected() == 1)
 }
 
-/// Writes all of `batches` in one transaction.
-pub async fn write(pool: &AnyPool, batches: &[&Batch]) -> Result<()> {
+/// Writes all of `batches` in one transaction, which `begin` starts.
+pub async fn write(pool: &AnyPool, begin: &'static str, batches: &[&Batch]) -> Result<()> {
     let mut rows: Vec<_> = batches.iter().flat_map(|batch| &batch.rows).collect();
     // One order for all writers avoids deadlocks. The sort is stable, so the first of twins wins.
     rows.sort_by_key(|row| (row.kind, &row.id));
@@ -110,7 +114,7 @@ pub async fn write(pool: &AnyPool, batches: &[&Batch]) -> Result<()> {
     if rows.is_empty() && events.is_empty() {
         return Ok(());
     }
-    let mut transaction = pool.begin().await?;
+    let mut transaction = pool.begin_with(begin).await?;
     insert(&mut transaction, INSERT_RECORDS, &rows, Statement::row, Some(UNLESS_PRESENT)).await?;
     insert(&mut transaction, INSERT_EVENTS, &events, Statement::event, None).await?;
     transaction.commit().await
@@ -154,7 +158,7 @@ pub async fn events(pool: &AnyPool, query: &Query) -> Result<Vec<(i64, Event)>> 
         (" AND verdict =", query.verdict.map(|verdict| verdict.to_string())),
     ] {
         if let Some(wanted) = wanted {
-            select.bind(condition, wanted)?;
+            select.bind(condition, storable(&wanted))?;
         }
     }
     let order = if query.after.is_some() { "ASC" } else { "DESC" };

@@ -20,6 +20,9 @@ const MAX_EVENTS: usize = 50_000;
 /// The most records that may wait. More are dropped: a link that is not known only asks.
 const MAX_ROWS: usize = 50_000;
 
+/// The most batches in one transaction. An outage's whole backlog might never be written in time.
+const MAX_TOGETHER: usize = 1024;
+
 pub struct Writer {
     queue: mpsc::UnboundedSender<Job>,
     shared: Arc<Shared>,
@@ -39,11 +42,21 @@ struct Job {
     done: Option<oneshot::Sender<Result<()>>>,
 }
 
+impl Job {
+    fn finish(self, shared: &Shared) {
+        if let Some(done) = self.done {
+            return drop(done.send(Ok(())));
+        }
+        shared.rows.fetch_sub(self.batch.rows.len(), Ordering::Relaxed);
+        shared.events.fetch_sub(self.batch.events.len(), Ordering::Relaxed);
+    }
+}
+
 impl Writer {
-    pub fn start(pool: AnyPool) -> Self {
+    pub fn start(pool: AnyPool, begin: &'static str) -> Self {
         let (queue, jobs) = mpsc::unbounded_channel();
         let shared = Arc::<Shared>::default();
-        tokio::spawn(run(pool, jobs, shared.clone()));
+        tokio::spawn(run(pool, begin, jobs, shared.clone()));
         Self { queue, shared }
     }
 
@@ -76,7 +89,12 @@ impl Writer {
     }
 }
 
-async fn run(pool: AnyPool, mut queue: mpsc::UnboundedReceiver<Job>, shared: Arc<Shared>) {
+async fn run(
+    pool: AnyPool,
+    begin: &'static str,
+    mut queue: mpsc::UnboundedReceiver<Job>,
+    shared: Arc<Shared>,
+) {
     let mut jobs: Vec<Job> = Vec::new();
     let mut next_prune = Instant::now();
     let mut failing = false;
@@ -89,25 +107,22 @@ async fn run(pool: AnyPool, mut queue: mpsc::UnboundedReceiver<Job>, shared: Arc
         let _ = tokio::time::timeout(pause, shared.urgent.notified()).await;
         jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()));
 
-        let batches: Vec<_> = jobs.iter().map(|job| &job.batch).collect();
-        let written = in_time(queries::write(&pool, &batches)).await;
+        let mut written = Ok(());
+        while !jobs.is_empty() && written.is_ok() {
+            let count = jobs.len().min(MAX_TOGETHER);
+            let batches: Vec<_> = jobs[..count].iter().map(|job| &job.batch).collect();
+            written = in_time(queries::write(&pool, begin, &batches)).await;
+            if written.is_ok() {
+                jobs.drain(..count).for_each(|job| job.finish(&shared));
+            }
+        }
         if let Err(error) = &written
             && !failing
         {
             tracing::error!(%error, "cannot write to the database; will keep trying");
         }
         failing = written.is_err();
-        jobs.retain_mut(|job| {
-            if let Some(done) = job.done.take() {
-                let _ = done.send(written.clone());
-                return false;
-            }
-            if !failing {
-                shared.rows.fetch_sub(job.batch.rows.len(), Ordering::Relaxed);
-                shared.events.fetch_sub(job.batch.events.len(), Ordering::Relaxed);
-            }
-            failing
-        });
+        jobs.retain_mut(|job| job.done.take().map(|done| done.send(written.clone())).is_none());
         if failing && queue.is_closed() {
             return;
         }

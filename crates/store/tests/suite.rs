@@ -1,0 +1,371 @@
+//! One suite for every store. `.ci/postgres` runs the part that needs a database server.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use guardrails_gate::Verdict;
+use guardrails_gate::ledger::{Decision, Event, Query};
+use guardrails_gate::store::{Batch, MemoryStore, RECORD_LIMITS, Row, Store};
+use guardrails_store::SqlStore;
+use jiff::{SignedDuration, Timestamp};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
+use tempfile::TempDir;
+use tokio::task::JoinSet;
+
+const KIND: &str = "thing";
+
+/// Somewhere that stores are opened on, as each process opens its own.
+enum Place {
+    Memory(Arc<MemoryStore>),
+    Sqlite(TempDir),
+    Postgres(String),
+}
+
+impl Place {
+    async fn memory() -> Self {
+        Self::Memory(Arc::default())
+    }
+
+    async fn sqlite() -> Self {
+        Self::Sqlite(tempfile::tempdir().unwrap())
+    }
+
+    async fn postgres() -> Self {
+        let server = std::env::var("TEST_POSTGRES_URL").expect("run this through .ci/postgres");
+        let name = format!("suite_{:x}", rand::random::<u64>());
+        execute(&format!("{server}/postgres"), &format!("CREATE DATABASE {name}")).await;
+        Self::Postgres(format!("{server}/{name}"))
+    }
+
+    async fn open(&self) -> Arc<dyn Store> {
+        match self {
+            Self::Memory(store) => store.clone(),
+            Self::Sqlite(_) | Self::Postgres(_) => Arc::new(self.open_sql().await),
+        }
+    }
+
+    async fn open_sql(&self) -> SqlStore {
+        match self {
+            Self::Memory(_) => unreachable!("the test is for SQL stores"),
+            Self::Sqlite(folder) => {
+                SqlStore::sqlite(&folder.path().join("state.db")).await.unwrap()
+            }
+            Self::Postgres(url) => SqlStore::postgres(url).await.unwrap(),
+        }
+    }
+}
+
+async fn execute(url: &str, sql: &str) {
+    PgConnection::connect(url).await.unwrap().execute(AssertSqlSafe(sql)).await.unwrap();
+}
+
+macro_rules! run_on {
+    ($place:ident $(#[$attribute:meta])?: $tests:tt) => {
+        mod $place {
+            run_on!(@each $place [$(#[$attribute])?] $tests);
+        }
+    };
+    (@each $place:ident $attributes:tt [$($test:ident)*]) => {
+        $(run_on!(@one $place $attributes $test);)*
+    };
+    (@one $place:ident [$(#[$attribute:meta])?] $test:ident) => {
+        #[tokio::test(flavor = "multi_thread")]
+        $(#[$attribute])?
+        async fn $test() {
+            super::$test(super::Place::$place().await).await;
+        }
+    };
+}
+
+macro_rules! suite {
+    (all: $($all:ident)*; sql: $($sql:ident)*) => {
+        run_on!(memory: [$($all)*]);
+        run_on!(sqlite: [$($all)* $($sql)*]);
+        run_on!(postgres #[ignore = "needs PostgreSQL: run .ci/postgres"]: [$($all)* $($sql)*]);
+    };
+}
+
+suite! {
+    all:
+        a_record_changes_only_from_the_value_that_was_read
+        an_expired_record_is_the_same_as_none
+        a_list_has_the_kinds_records_under_a_prefix
+        any_text_comes_back_as_it_was
+        a_batch_adds_and_never_replaces
+        of_those_who_race_one_wins
+        racing_increments_all_count
+        queued_writes_keep_their_order
+        queries_select_and_page
+        a_follower_of_several_writers_misses_nothing
+        surplus_records_go_soonest_to_expire_first;
+    sql:
+        processes_may_open_a_new_database_together
+        old_routine_events_go_long_before_the_rest
+}
+
+fn row(id: &str, value: &str) -> Row {
+    Row { kind: KIND, id: id.into(), value: value.into(), expires: Timestamp::MAX }
+}
+
+fn hours_from_now(hours: i64) -> Timestamp {
+    Timestamp::now() + SignedDuration::from_hours(hours)
+}
+
+fn event(reason: impl ToString) -> Event {
+    Event::new("ann", "mail", "read", Decision::Ran, &reason.to_string())
+}
+
+fn rows(rows: impl IntoIterator<Item = Row>) -> Batch {
+    Batch { rows: rows.into_iter().collect(), events: Vec::new() }
+}
+
+fn events(events: impl IntoIterator<Item = Event>) -> Batch {
+    Batch { rows: Vec::new(), events: events.into_iter().collect() }
+}
+
+fn all() -> Query {
+    Query { limit: usize::MAX, ..Query::default() }
+}
+
+async fn reasons(store: &dyn Store, query: Query) -> Vec<String> {
+    store.events(&query).await.unwrap().into_iter().map(|(_, event)| event.reason).collect()
+}
+
+async fn a_record_changes_only_from_the_value_that_was_read(place: Place) {
+    let (store, other) = (place.open().await, place.open().await);
+    assert!(!store.swap(Some("1"), row("a", "2")).await.unwrap());
+    assert!(store.swap(None, row("a", "1")).await.unwrap());
+    assert!(!store.swap(None, row("a", "2")).await.unwrap());
+    assert!(!store.swap(Some("0"), row("a", "2")).await.unwrap());
+    assert!(store.swap(Some("1"), row("a", "2")).await.unwrap());
+    assert_eq!(other.get(KIND, "a").await.unwrap().as_deref(), Some("2"));
+    assert_eq!(other.get(KIND, "A").await.unwrap(), None);
+    assert_eq!(other.get("other", "a").await.unwrap(), None);
+    assert!(!other.remove(KIND, "a", "1").await.unwrap());
+    assert!(other.remove(KIND, "a", "2").await.unwrap());
+    assert_eq!(store.get(KIND, "a").await.unwrap(), None);
+}
+
+async fn an_expired_record_is_the_same_as_none(place: Place) {
+    let store = place.open().await;
+    let expiring = |id, hours| Row { expires: hours_from_now(hours), ..row(id, "old") };
+    store.write(rows([expiring("a", -1), expiring("b", -1), expiring("c", 1)])).await.unwrap();
+    assert_eq!(store.get(KIND, "a").await.unwrap(), None);
+    assert_eq!(store.list(KIND, "").await.unwrap(), ["old"]);
+    assert!(!store.remove(KIND, "a", "old").await.unwrap());
+    assert!(!store.swap(Some("old"), row("a", "new")).await.unwrap());
+    assert!(store.swap(None, row("a", "new")).await.unwrap());
+    store.write(rows([row("b", "new")])).await.unwrap();
+    assert!(store.swap(Some("old"), expiring("c", -1)).await.unwrap());
+    assert_eq!(store.list(KIND, "").await.unwrap(), ["new", "new"]);
+}
+
+async fn a_list_has_the_kinds_records_under_a_prefix(place: Place) {
+    let store = place.open().await;
+    let ids = ["", "a", "a/", "a/0", "a/f", "a0", "af/1", "b"];
+    store.write(rows(ids.iter().rev().map(|id| row(id, id)))).await.unwrap();
+    store.write(rows([Row { kind: "other", ..row("a/1", "other") }])).await.unwrap();
+    assert_eq!(store.list(KIND, "").await.unwrap(), ids);
+    assert_eq!(store.list(KIND, "a/").await.unwrap(), ["a/", "a/0", "a/f"]);
+    assert!(store.list(KIND, "c").await.unwrap().is_empty());
+}
+
+async fn any_text_comes_back_as_it_was(place: Place) {
+    let store = place.open().await;
+    for text in ["'); DROP TABLE records; --", "$1 ? %_ \\", "\u{1f642}\u{202e}é\r\n", "a\0b"] {
+        let value = serde_json::to_string(&text.repeat(50_000)).unwrap();
+        assert!(store.swap(None, row("a", &value)).await.unwrap());
+        assert!(store.get(KIND, "a").await.unwrap() == Some(value.clone()));
+        assert!(store.remove(KIND, "a", &value).await.unwrap());
+        // An id can come from a form.
+        assert_eq!(store.get(KIND, text).await.unwrap(), None);
+
+        let written = Event { agent: text.into(), arguments: Some(text.into()), ..event(text) };
+        store.write(events([written.clone()])).await.unwrap();
+        let found = store.events(&Query { agent: Some(text.into()), ..all() }).await.unwrap();
+        assert_eq!(found.into_iter().map(|(_, event)| event).collect::<Vec<_>>(), [written]);
+    }
+}
+
+async fn a_batch_adds_and_never_replaces(place: Place) {
+    let store = place.open().await;
+    store.write(rows([row("a", "first"), row("a", "second")])).await.unwrap();
+    let many = (0..77).map(|n| row(&format!("b/{n:02}"), "new"));
+    store.write(rows(many.chain([row("a", "third")]))).await.unwrap();
+    assert_eq!(store.list(KIND, "a").await.unwrap(), ["first"]);
+    assert_eq!(store.list(KIND, "b/").await.unwrap().len(), 77);
+}
+
+async fn of_those_who_race_one_wins(place: Place) {
+    let stores = [place.open().await, place.open().await];
+    for step in (0..25).flat_map(|_| ["create", "change", "remove"]) {
+        let old = stores[0].get(KIND, "a").await.unwrap();
+        let racers = (0..8).map(|racer| {
+            let (store, old) = (stores[racer % 2].clone(), old.clone());
+            async move {
+                match (step, old) {
+                    ("remove", Some(old)) => store.remove(KIND, "a", &old).await,
+                    (_, old) => {
+                        store.swap(old.as_deref(), row("a", &format!("{step} {racer}"))).await
+                    }
+                }
+            }
+        });
+        let results = JoinSet::from_iter(racers).join_all().await;
+        assert_eq!(results.into_iter().map(Result::unwrap).filter(|&won| won).count(), 1, "{step}");
+    }
+}
+
+async fn racing_increments_all_count(place: Place) {
+    let stores = [place.open().await, place.open().await];
+    let racers = stores.iter().cycle().take(4).cloned().map(async |store| {
+        let mut added = 0;
+        while added < 25 {
+            let old = store.get(KIND, "count").await.unwrap();
+            let new = old.as_ref().map_or(0, |old| old.parse().unwrap()) + 1;
+            added +=
+                u8::from(store.swap(old.as_deref(), row("count", &new.to_string())).await.unwrap());
+        }
+    });
+    JoinSet::from_iter(racers).join_all().await;
+    assert_eq!(stores[0].get(KIND, "count").await.unwrap().as_deref(), Some("100"));
+}
+
+async fn queued_writes_keep_their_order(place: Place) {
+    let (store, other) = (place.open().await, place.open().await);
+    for n in 0..5000 {
+        store.write_later(Batch { rows: vec![row("a", &n.to_string())], events: vec![event(n)] });
+    }
+    store.check_backlog().unwrap();
+    store.write(events([event(5000)])).await.unwrap();
+    assert!(reasons(&*other, all()).await.into_iter().eq((0..=5000).map(|n| n.to_string())));
+    assert_eq!(other.get(KIND, "a").await.unwrap().as_deref(), Some("0"));
+}
+
+async fn queries_select_and_page(place: Place) {
+    let store = place.open().await;
+    let written = [
+        Event { at: hours_from_now(-2), ..event("old") },
+        Event { agent: "bob".into(), ..event("agent") },
+        Event { server: "files".into(), ..event("server") },
+        Event { tool: "write".into(), ..event("tool") },
+        Event { decision: Decision::Denied, ..event("decision") },
+        Event { verdict: Some(Verdict::Flag), ..event("verdict") },
+    ];
+    store.write(events(written)).await.unwrap();
+    let third = Some(store.events(&all()).await.unwrap()[2].0);
+    for (query, expected) in [
+        (Query { agent: Some("bob".into()), ..all() }, &["agent"][..]),
+        (Query { agent: Some("BOB".into()), ..all() }, &[]),
+        (Query { server: Some("files".into()), ..all() }, &["server"]),
+        (Query { tool: Some("write".into()), ..all() }, &["tool"]),
+        (Query { tool: Some("write".into()), agent: Some("bob".into()), ..all() }, &[]),
+        (Query { decision: Some(Decision::Denied), ..all() }, &["decision"]),
+        (Query { verdict: Some(Verdict::Flag), ..all() }, &["verdict"]),
+        (Query { since: Some(hours_from_now(-1)), before: third, ..all() }, &["agent"]),
+        (Query { limit: 2, ..all() }, &["decision", "verdict"]),
+        (Query { limit: 2, after: third, ..all() }, &["tool", "decision"]),
+        (Query { limit: 1, before: third, ..all() }, &["agent"]),
+        (Query { limit: 0, ..all() }, &[]),
+    ] {
+        assert_eq!(reasons(&*store, query.clone()).await, expected, "{query:?}");
+    }
+}
+
+/// As `log --follow` does. It needs events to become visible in the order of their numbers.
+async fn a_follower_of_several_writers_misses_nothing(place: Place) {
+    let follower = place.open().await;
+    let mut writers = JoinSet::new();
+    for size in [1, 7, 31, 61] {
+        let store = place.open().await;
+        writers.spawn(async move {
+            for _ in 0..40 {
+                store.write(events((0..size).map(event))).await.unwrap();
+            }
+        });
+    }
+    let (mut seen, mut last) = (HashSet::new(), 0);
+    loop {
+        writers.try_join_next().transpose().unwrap();
+        for (sequence, _) in follower.events(&Query { after: Some(last), ..all() }).await.unwrap() {
+            last = sequence;
+            assert!(seen.insert(sequence));
+        }
+        if writers.is_empty() {
+            break assert_eq!(seen.len(), 4000);
+        }
+        tokio::task::yield_now().await;
+    }
+}
+
+async fn surplus_records_go_soonest_to_expire_first(place: Place) {
+    let (kind, limit) = RECORD_LIMITS.into_iter().min_by_key(|(_, limit)| *limit).unwrap();
+    let store = place.open().await;
+    let records = (1..=limit + 1).flat_map(|n| {
+        let unlimited =
+            Row { expires: hours_from_now(n as i64), ..row(&n.to_string(), &n.to_string()) };
+        [Row { kind, ..unlimited.clone() }, unlimited]
+    });
+    store.write(rows(records)).await.unwrap();
+    // In memory, that many records bring it about.
+    if !matches!(place, Place::Memory(_)) {
+        place.open_sql().await.prune().await.unwrap();
+    }
+    assert_eq!(store.list(kind, "").await.unwrap().len(), limit);
+    assert_eq!(store.get(kind, "1").await.unwrap(), None);
+    assert_eq!(store.list(KIND, "").await.unwrap().len(), limit + 1);
+}
+
+async fn processes_may_open_a_new_database_together(place: Place) {
+    let place = Arc::new(place);
+    let openers = (0..8).map(|n| {
+        let place = place.clone();
+        async move { place.open().await.write(events([event(n)])).await.unwrap() }
+    });
+    JoinSet::from_iter(openers).join_all().await;
+    assert_eq!(reasons(&*place.open().await, all()).await.len(), 8);
+}
+
+async fn old_routine_events_go_long_before_the_rest(place: Place) {
+    let store = place.open_sql().await;
+    let aged = [366, 364, 31, 29].into_iter().flat_map(|days| {
+        let aged =
+            |what| Event { at: hours_from_now(-24 * days), ..event(format!("{what} {days}")) };
+        [aged("read"), Event { call: Some("id".into()), ..aged("write") }]
+    });
+    store.write(events(aged)).await.unwrap();
+    store.prune().await.unwrap();
+    assert_eq!(reasons(&store, all()).await, ["write 364", "write 31", "read 29", "write 29"]);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run .ci/postgres"]
+async fn postgres_faults_are_named_without_the_password() {
+    let Place::Postgres(url) = Place::postgres().await else { unreachable!() };
+    let fault = async |url: &str| SqlStore::postgres(url).await.err().unwrap().0;
+    let wrong = fault(&url.replace("test:", "test:hunter2")).await;
+    assert!(
+        wrong.contains("password authentication failed") && !wrong.contains("hunter2"),
+        "{wrong}"
+    );
+    assert!(fault(&format!("{url}_missing")).await.contains("does not exist"));
+
+    SqlStore::postgres(&url).await.unwrap();
+    execute(&url, "INSERT INTO migrations VALUES (1000)").await;
+    assert!(fault(&url).await.contains("a newer release"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL: run .ci/postgres"]
+async fn postgres_needs_no_right_to_create_once_the_tables_exist() {
+    let Place::Postgres(url) = Place::postgres().await else { unreachable!() };
+    SqlStore::postgres(&url).await.unwrap();
+    let role = format!("role_{:x}", rand::random::<u64>());
+    let grants = format!(
+        "CREATE ROLE {role} LOGIN PASSWORD 'p'; GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {role};
+        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {role}"
+    );
+    execute(&url, &grants).await;
+    let limited = format!("postgres://{role}:p@{}", url.split_once('@').unwrap().1);
+    SqlStore::postgres(&limited).await.unwrap().write(events([event("")])).await.unwrap();
+}
