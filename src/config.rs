@@ -116,6 +116,10 @@ impl Config {
         })
     }
 
+    pub fn has_database_url(&self) -> bool {
+        self.database_url.is_some()
+    }
+
     pub fn database_url(&self) -> anyhow::Result<Option<String>> {
         self.database_url.as_ref().map(Template::fill).transpose().context("in database_url")
     }

@@ -91,11 +91,11 @@ impl Verifier {
         // One lock over both steps, so that no token is remembered after its key has gone.
         let mut known = self.write();
         let claims = self.claims(token, &header, &known.keys)?;
+        let expires = expiry(&claims)?;
         let caller = Arc::new(self.caller(&claims)?);
         if known.verified.len() >= MAX_REMEMBERED {
             known.verified.clear();
         }
-        let expires = claims["exp"].as_u64().unwrap_or_default();
         known.verified.insert(digest, (caller.clone(), expires));
         Ok(caller)
     }
@@ -106,25 +106,18 @@ impl Verifier {
         }
         let mut validation = Validation::new(header.alg);
         validation.set_issuer(&[&self.settings.issuer]);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-        (validation.leeway, validation.validate_nbf) = (LEEWAY_SECONDS, true);
-        // `servers` checks it.
-        validation.validate_aud = false;
+        validation.set_required_spec_claims(&["iss"]);
+        // `expiry` and `servers` check these.
+        (validation.validate_exp, validation.validate_aud) = (false, false);
         let keys = keys.iter().filter(|key| fits(key, header)).filter_map(decoding_key);
         for key in keys {
-            let why = match jsonwebtoken::decode(token, &key, &validation) {
+            match jsonwebtoken::decode(token, &key, &validation).map_err(|e| e.into_kind()) {
                 Ok(verified) => return Ok(verified.claims),
-                Err(error) => match error.kind() {
-                    ErrorKind::ExpiredSignature => "the JWT has expired",
-                    ErrorKind::ImmatureSignature => "the JWT is not valid yet",
-                    ErrorKind::InvalidIssuer => "the JWT's issuer is not jwt.issuer",
-                    ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
-                        "the JWT must have `exp`, `iss` and `aud`"
-                    }
-                    _ => continue,
-                },
-            };
-            return Err(Denial::BadToken(why));
+                Err(ErrorKind::InvalidIssuer | ErrorKind::MissingRequiredClaim(_)) => {
+                    return Err(Denial::BadToken("the JWT's issuer is not jwt.issuer"));
+                }
+                Err(_) => {}
+            }
         }
         Err(Denial::BadToken("none of the identity provider's keys signed the JWT"))
     }
@@ -197,6 +190,22 @@ impl Verifier {
     fn write(&self) -> RwLockWriteGuard<'_, Known> {
         self.known.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The second at which a token that is valid now stops being so. The library cannot read a time with
+/// a fraction, which RFC 7519 allows, while `serde_json` keeps numbers' digits.
+fn expiry(claims: &Value) -> Result<u64, Denial> {
+    let (now, seconds) = (get_current_timestamp(), |time: &Value| Some(time.as_f64()? as u64));
+    let expires = seconds(&claims["exp"]).ok_or(Denial::BadToken("the JWT has no `exp`"))?;
+    let expires = expires.saturating_add(LEEWAY_SECONDS);
+    if now >= expires {
+        return Err(Denial::BadToken("the JWT has expired"));
+    }
+    let starts = claims.get("nbf").map_or(Some(0), seconds);
+    if starts.is_none_or(|starts| starts > now + LEEWAY_SECONDS) {
+        return Err(Denial::BadToken("the JWT is not valid yet"));
+    }
+    Ok(expires)
 }
 
 /// Whether the provider may have meant `key` for a token with this header.

@@ -9,25 +9,28 @@ mod servers;
 pub mod settings;
 mod site;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use auth::Auth;
+use axum::Router;
 use futures_util::future::join_all;
-use guardrails_gate::Ledger;
+use guardrails_gate::{CONSOLE_PATH, Ledger};
 use guardrails_relay::Asking;
 use guardrails_relay::http::server::Endpoint;
 use metrics::{Counted, Metrics};
 use routes::{App, Routes};
-use settings::Ask;
+use settings::{Ask, TokenDigest};
 use site::Site;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
+use crate::console::{self, Access};
 use crate::runtime;
 use crate::setup::Setup;
 
@@ -50,10 +53,11 @@ pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Re
     let reminding = tokio::spawn(keep_calls_off(address.port(), app.ledger.clone()));
 
     let stop = CancellationToken::new();
-    let routes = Routes::new(app.clone(), axum::Router::new());
+    let routes = Routes::new(app.clone(), console(&setup.config, &app, address));
     let serving = tokio::spawn(listener::run(listener, routes, limits.read_time(), stop.clone()));
     let servers = app.endpoints.keys().map(|name| format!("/mcp/{name}")).collect::<Vec<_>>();
-    tracing::info!(url = format!("http://{address}"), servers = servers.join(" "), "listening");
+    let (url, servers) = (format!("http://{address}"), servers.join(" "));
+    tracing::info!(url, servers, console = CONSOLE_PATH, "listening");
     if app.auth.admits_nobody() {
         tracing::warn!("{}", auth::HOW_TO_MAKE_A_TOKEN);
     }
@@ -69,6 +73,10 @@ pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Re
     stop.cancel();
     join_all(app.endpoints.values().map(Endpoint::close)).await;
     let _ = timeout(LAST_WRITES, serving).await;
+    // Replicas tend to share a port's number, so it is forgotten only where there are none.
+    if !setup.config.has_database_url() {
+        let _ = timeout(LAST_WRITES, app.ledger.close_console(address.port())).await;
+    }
     if !matches!(timeout(LAST_WRITES, app.ledger.flush()).await, Ok(Ok(()))) {
         tracing::error!("the last read-only calls could not be recorded");
     }
@@ -78,7 +86,7 @@ pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Re
 
 async fn app(setup: &Arc<Setup>, no_auth: bool) -> anyhow::Result<App> {
     let config = &setup.config;
-    let (sources, secrets) = servers::resolve(config)?;
+    let (sources, secrets) = servers::resolve(setup)?;
     let auth = Auth::new(config, no_auth)?;
     let metrics = Arc::new(Metrics::new(sources.iter().map(|(name, _)| name)));
     let store = Counted(setup.store().await?, metrics.clone());
@@ -91,6 +99,17 @@ async fn app(setup: &Arc<Setup>, no_auth: bool) -> anyhow::Result<App> {
     let (site, endpoints) = (Site::new(&config.serve), endpoints.collect());
     let (draining, database) = Default::default();
     Ok(App { site, auth, endpoints, metrics, ledger, draining, database })
+}
+
+/// For approvers only, also under `--no-auth`.
+fn console(config: &Config, app: &App, address: SocketAddr) -> Router {
+    let tokens = config.approvers.iter().flat_map(|(name, approver)| {
+        approver.token_sha256.iter().map(|digest| (*digest, name.0.clone()))
+    });
+    let tokens: HashMap<_, _> = tokens.collect();
+    let approver = move |token: &str| tokens.get(&TokenDigest::of(token)).cloned();
+    let access = Access::team(approver, app.site.is_https());
+    console::router(app.ledger.clone(), app.site.authorities(address), access)
 }
 
 fn asking(config: &Config) -> Asking {

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use guardrails_desk::Desk;
@@ -13,19 +14,26 @@ use guardrails_gate::{Gateway, Ledger, Secrets, visible};
 use guardrails_relay::http::server::Starter;
 use guardrails_relay::stdio::{self, Launch};
 use guardrails_relay::{Connection, Upstream};
+use url::Url;
 
 use super::settings::Name;
 use crate::commands::desk;
-use crate::config::{Config, Server};
+use crate::config::Server;
+use crate::home::Home;
+use crate::remote::{self, Remote};
 use crate::setup::Setup;
 
 /// All that a server inherits: what it takes to find and start programs.
 const INHERITED: &[&str] =
     if cfg!(windows) { &["PATH", "PATHEXT", "SYSTEMROOT"] } else { &["PATH"] };
 
+/// A process that logs faster would hold up the others, since all share the gateway's log.
+const LOG_LINES_A_SECOND: u32 = 200;
+
 /// Where a server's tools come from.
 pub enum Source {
     Command(Launch),
+    Remote(Url, Remote),
     /// Each agent has a desk of its own, which outlives its sessions.
     Desk {
         tickets: Option<PathBuf>,
@@ -35,7 +43,9 @@ pub enum Source {
 
 /// Every server, and the secrets that any of them or the gateway holds. All are masked for each,
 /// since a server that reads files can read the others' environments.
-pub fn resolve(config: &Config) -> anyhow::Result<(Vec<(Name, Source)>, Secrets)> {
+pub fn resolve(
+    Setup { config, home, .. }: &Setup,
+) -> anyhow::Result<(Vec<(Name, Source)>, Secrets)> {
     ensure!(
         !config.servers.is_empty(),
         "the policy names no server; add one, as in\n\n  [servers.desk]\n  desk = true"
@@ -43,7 +53,7 @@ pub fn resolve(config: &Config) -> anyhow::Result<(Vec<(Name, Source)>, Secrets)
     let mut secrets = Vec::from_iter(config.database_url()?.map(|url| (String::new(), url)));
     let sources = config.servers.iter().map(|(name, server)| {
         let name = Name::try_from(name.clone()).map_err(|why| anyhow!("in [servers], {why}"))?;
-        let source = Source::new(server, &mut secrets);
+        let source = Source::new(server, home, &mut secrets);
         let source = source.with_context(|| format!("in [servers.{}]", name.0))?;
         Ok((name, source))
     });
@@ -51,7 +61,11 @@ pub fn resolve(config: &Config) -> anyhow::Result<(Vec<(Name, Source)>, Secrets)
 }
 
 impl Source {
-    fn new(server: &Server, secrets: &mut Vec<(String, String)>) -> anyhow::Result<Self> {
+    fn new(
+        server: &Server,
+        home: &Home,
+        secrets: &mut Vec<(String, String)>,
+    ) -> anyhow::Result<Self> {
         let Server { command, url, desk, env, headers, tickets, .. } = server;
         ensure!(env.is_empty() || command.is_some(), "`env` is for a server with a `command`");
         ensure!(headers.is_empty() || url.is_some(), "`headers` is for a server with a `url`");
@@ -71,6 +85,20 @@ impl Source {
                 }
                 let command = command.iter().map(OsString::from).collect();
                 Ok(Self::Command(Launch { command, environment: Some(environment) }))
+            }
+            (None, Some(url), false) => {
+                let url = url.fill_noting(|name, value| secrets.push((name.into(), value.into())));
+                let url = remote::parse_url(&url.context("url")?)?;
+                let headers = headers.iter().map(|(name, value)| {
+                    // Whatever its name, a header's value is kept out of the file for a reason.
+                    let value = value
+                        .fill_noting(|_, value| secrets.push(("SECRET".into(), value.into())))
+                        .with_context(|| format!("headers.{}", visible(name)))?;
+                    Ok((name.clone(), value.trim().into()))
+                });
+                let remote = Remote::new(&url, headers.collect::<anyhow::Result<_>>()?, home)?;
+                secrets.extend(remote.secrets());
+                Ok(Self::Remote(url, remote))
             }
             (None, None, true) => {
                 Desk::open(tickets.as_deref())?;
@@ -93,7 +121,8 @@ impl Source {
             let gateway = setup.configure(gateway, defaults).map_err(io::Error::other)?;
             let gateway =
                 gateway.with_agent(agent).with_ledger(ledger.clone()).with_secrets(secrets.clone());
-            Ok((gateway, self.connect(agent, setup.config.limits.message_bytes)?))
+            let log = log(name.0.clone(), agent.into(), secrets.clone());
+            Ok((gateway, self.connect(agent, setup.config.limits.message_bytes, log)?))
         })
     }
 
@@ -103,6 +132,9 @@ impl Source {
                 let words: Vec<_> = launch.command.iter().map(|w| w.to_string_lossy()).collect();
                 (Gateway::in_front_of(name, &words.join("\0"), Upstream), ServerPolicy::default())
             }
+            Self::Remote(url, _) => {
+                (Gateway::in_front_of(name, url.as_str(), Upstream), ServerPolicy::default())
+            }
             Self::Desk { .. } => {
                 let gateway = Gateway::in_front_of(name, "", Upstream);
                 (gateway.with_declared(guardrails_desk::tools()), guardrails_desk::policy())
@@ -110,9 +142,15 @@ impl Source {
         }
     }
 
-    fn connect(&self, agent: &str, limit: usize) -> io::Result<Connection> {
+    fn connect(
+        &self,
+        agent: &str,
+        limit: usize,
+        log: impl FnMut(&str) + Send + 'static,
+    ) -> io::Result<Connection> {
         match self {
-            Self::Command(launch) => stdio::spawn(launch, limit),
+            Self::Command(launch) => stdio::spawn_logged(launch, limit, log),
+            Self::Remote(_, remote) => Ok(remote.connect(limit)),
             Self::Desk { tickets, by_agent } => {
                 let mut desks = by_agent.lock().unwrap_or_else(PoisonError::into_inner);
                 if !desks.contains_key(agent) {
@@ -121,6 +159,24 @@ impl Source {
                 }
                 Ok(desk::connect(desks[agent].clone(), limit))
             }
+        }
+    }
+}
+
+/// Makes a process's own lines fields of ours, so that they can neither forge one nor leak a secret.
+fn log(server: String, agent: String, secrets: Secrets) -> impl FnMut(&str) + Send {
+    let (mut second, mut lines) = (Instant::now(), 0);
+    move |line| {
+        if second.elapsed() > Duration::from_secs(1) {
+            (second, lines) = (Instant::now(), 0);
+        }
+        lines += 1;
+        if lines <= LOG_LINES_A_SECOND {
+            let masked = secrets.mask(line, &|| "[masked]".into());
+            let line = visible(masked.as_deref().unwrap_or(line));
+            tracing::info!(server, agent, %line, "a server logged");
+        } else if lines == LOG_LINES_A_SECOND + 1 {
+            tracing::warn!(server, agent, "a server logs too fast; dropping lines for a second");
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, bail};
 use jsonwebtoken::Algorithm;
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 use sha2::{Digest, Sha256};
 use url::{Host, Url};
 
@@ -35,6 +36,7 @@ pub enum Ask {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    #[serde(deserialize_with = "digests")]
     pub token_sha256: Vec<TokenDigest>,
     /// The servers that it may use, if not all.
     pub servers: Option<BTreeSet<String>>,
@@ -44,6 +46,7 @@ pub struct Agent {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Approver {
+    #[serde(deserialize_with = "digests")]
     pub token_sha256: Vec<TokenDigest>,
 }
 
@@ -96,8 +99,7 @@ impl TryFrom<String> for Name {
 }
 
 /// A token's SHA-256. Looking one up takes a time that tells nothing about any token.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TokenDigest([u8; 32]);
 
 impl TokenDigest {
@@ -124,6 +126,13 @@ impl TryFrom<String> for TokenDigest {
         }
         Ok(Self(digest.into()))
     }
+}
+
+/// Serde's own error for a string would repeat it.
+fn digests<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TokenDigest>, D::Error> {
+    let listed = Vec::<String>::deserialize(from)
+        .map_err(|_| D::Error::custom("write a list, as in token_sha256 = [\"DIGEST\"]"))?;
+    listed.into_iter().map(|hex| hex.try_into().map_err(D::Error::custom)).collect()
 }
 
 /// A scheme, a host and perhaps a port, as a browser writes them.

@@ -1,7 +1,7 @@
 //! The names that the gateway answers to, and the pages that may call it. Checking them keeps out
 //! a stranger's page in a browser on the same network.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use axum::http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
@@ -34,6 +34,19 @@ impl Site {
     /// The gateway's URL, as the sender of a checked request knows it.
     pub fn base(&self, headers: &HeaderMap) -> String {
         self.public_url.clone().unwrap_or_else(|| format!("http://{}", host(headers)))
+    }
+
+    pub fn is_https(&self) -> bool {
+        self.public_url.as_ref().is_some_and(|url| url.starts_with("https:"))
+    }
+
+    /// Each `Host`, with its port, under which a browser may reach a gateway that is at `address`.
+    pub fn authorities(&self, address: SocketAddr) -> Vec<String> {
+        let names = ["localhost", "127.0.0.1", "[::1]"].into_iter();
+        let names = names.chain(self.hosts.iter().map(String::as_str));
+        let direct = names.flat_map(|name| [format!("{name}:{}", address.port()), name.into()]);
+        let public = self.public_url.as_ref().and_then(|url| Some(url.split_once("://")?.1.into()));
+        direct.chain(public).chain([address.to_string()]).collect()
     }
 
     /// Checks a request that arrived at the address `local`. Returns its origin if that is another

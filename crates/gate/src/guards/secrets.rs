@@ -51,7 +51,7 @@ impl Secrets {
     }
 
     /// `text` with each secret replaced by `placeholder()`, if it has any.
-    pub(crate) fn mask(&self, text: &str, placeholder: &impl Fn() -> String) -> Option<String> {
+    pub fn mask(&self, text: &str, placeholder: &impl Fn() -> String) -> Option<String> {
         let mut masked: Option<String> = None;
         for secret in &self.0 {
             let current = masked.as_deref().unwrap_or(text);

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, KillOnDrop};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::process::ChildStderr;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -17,6 +18,7 @@ use crate::{Connection, Incoming};
 
 /// How long a server gets to exit by itself, first after its input ends and then after SIGTERM.
 const GRACE: Duration = Duration::from_millis(750);
+const LOG_LINE_BYTES: usize = 16 << 10;
 
 /// How to start a server.
 #[derive(Clone, Debug)]
@@ -30,13 +32,38 @@ pub struct Launch {
 /// Starts a server in a process group of its own, which ends with the connection. It inherits
 /// standard error.
 pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
+    start(launch, limit, Stdio::inherit).map(|(connection, _)| connection)
+}
+
+/// Like [`spawn`], but gives each line of the server's standard error to `log`.
+pub fn spawn_logged(
+    launch: &Launch,
+    limit: usize,
+    mut log: impl FnMut(&str) + Send + 'static,
+) -> io::Result<Connection> {
+    let (connection, errors) = start(launch, limit, Stdio::piped)?;
+    let mut lines = Lines::new(errors.ok_or(io::ErrorKind::BrokenPipe)?, LOG_LINE_BYTES);
+    tokio::spawn(async move {
+        while let Ok(Some(line)) = lines.next().await {
+            // Cutting a long line could leave half of a secret, which no mask would know.
+            log(line.map_or("[a line too long to log]".into(), String::from_utf8_lossy).trim_end());
+        }
+    });
+    Ok(connection)
+}
+
+fn start(
+    launch: &Launch,
+    limit: usize,
+    errors: fn() -> Stdio,
+) -> io::Result<(Connection, Option<ChildStderr>)> {
     let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     // On Windows this is what finds `npx.cmd` for `npx`.
     let program = which::which(program).map_err(|_| {
         io::Error::new(io::ErrorKind::NotFound, "no such program, or it is not executable")
     })?;
     let mut command = CommandWrap::with_new(program, |command| {
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors());
         if let Some(environment) = &launch.environment {
             command.env_clear().envs(environment.iter().cloned());
         }
@@ -50,6 +77,7 @@ pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
     command.wrap(process_wrap::tokio::JobObject);
 
     let mut child = command.spawn()?;
+    let errors = child.stderr().take();
     let pipes = child.stdout().take().zip(child.stdin().take());
     let (output, input) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
     let Connection { outgoing, incoming, stop, task: streams } = connect(output, input, limit);
@@ -69,7 +97,7 @@ pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
             reading.abort();
         }
     });
-    Ok(Connection { outgoing, incoming, stop, task })
+    Ok((Connection { outgoing, incoming, stop, task }, errors))
 }
 
 /// The order that the specification gives: end of input, then SIGTERM. The caller kills.

@@ -4,5 +4,5 @@ mod child;
 mod host;
 mod lines;
 
-pub use child::{Launch, connect, spawn};
+pub use child::{Launch, connect, spawn, spawn_logged};
 pub use host::{Ended, serve, standard_streams};

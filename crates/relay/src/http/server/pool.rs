@@ -40,6 +40,8 @@ pub struct Pool {
     table: Mutex<Table>,
     /// One for each server that runs.
     places: Arc<Semaphore>,
+    /// Each request that waits for an ended session's place holds a clone.
+    waiting: Arc<()>,
     closing: CancellationToken,
 }
 
@@ -60,8 +62,8 @@ pub struct Lease(Arc<Hosted>);
 impl Pool {
     pub fn new(name: &str, start: Starter, asking: Asking, limits: Limits) -> Self {
         let places = Arc::new(Semaphore::new(limits.sessions));
-        let (table, closing) = Default::default();
-        Self { name: name.into(), start, asking, limits, table, places, closing }
+        let (table, waiting, closing) = Default::default();
+        Self { name: name.into(), start, asking, limits, table, places, waiting, closing }
     }
 
     pub fn len(&self) -> usize {
@@ -76,7 +78,7 @@ impl Pool {
     pub async fn open(self: &Arc<Self>, agent: &str, key: Key) -> Result<Lease, Rejection> {
         let mut place = None;
         loop {
-            {
+            let _waiting = {
                 let mut table = lock(&self.table);
                 if let Some(lease) = lease(&table, agent, key) {
                     return Ok(lease);
@@ -87,7 +89,8 @@ impl Pool {
                     return self.start(&mut table, agent, key, place);
                 }
                 self.make_room(&table)?;
-            }
+                self.waiting.clone()
+            };
             let freed = timeout(STOPPING, self.places.clone().acquire_owned()).await;
             place = Some(freed.ok().and_then(Result::ok).ok_or_else(|| self.full())?);
         }
@@ -119,7 +122,8 @@ impl Pool {
     fn make_room(&self, table: &Table) -> Result<(), Rejection> {
         let all = || table.values().flat_map(HashMap::values);
         let live = all().filter(|hosted| hosted.is_live()).count();
-        if live < self.limits.sessions || self.end_idlest(all()) {
+        let promised = Arc::strong_count(&self.waiting) - 1;
+        if live + promised < self.limits.sessions || self.end_idlest(all()) {
             return Ok(());
         }
         Err(self.full())
