@@ -30,11 +30,11 @@ def sdk(request):
 
 @pytest.fixture
 def connect(environment):
-    """`connect(sdk, command)` gives a connected Host, which is closed after the test."""
+    """`connect(sdk, server)` gives a connected Host, which is closed after the test."""
     with ExitStack() as stack:
 
-        def connect(sdk, command, **options):
-            return stack.enter_context(Host(sdk, command, environment, **options))
+        def connect(sdk, server, **options):
+            return stack.enter_context(Host(sdk, server, environment, **options))
 
         yield connect
 

@@ -7,13 +7,16 @@ import { createInterface } from "node:readline";
 
 // Unlike `import`, this looks in NODE_PATH.
 const require = createRequire(import.meta.url);
-const { sdk, command, env, capabilities } = JSON.parse(process.argv[2]);
+const { sdk, server, env, capabilities } = JSON.parse(process.argv[2]);
 const isV1 = sdk.startsWith("ts1");
 const { Client } = require(
   isV1 ? "@modelcontextprotocol/sdk/client/index.js" : "@modelcontextprotocol/client",
 );
 const { StdioClientTransport } = require(
   isV1 ? "@modelcontextprotocol/sdk/client/stdio.js" : "@modelcontextprotocol/client/stdio",
+);
+const { StreamableHTTPClientTransport } = require(
+  isV1 ? "@modelcontextprotocol/sdk/client/streamableHttp.js" : "@modelcontextprotocol/client",
 );
 
 const send = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
@@ -48,12 +51,16 @@ const methods = {
   "prompts/get": (params) => client.getPrompt(params),
 };
 
-const transport = new StdioClientTransport({ command: command[0], args: command.slice(1), env });
+const transport = server.url
+  ? new StreamableHTTPClientTransport(new URL(server.url), {
+      requestInit: { headers: { Authorization: `Bearer ${server.token}` } },
+    })
+  : new StdioClientTransport({ command: server[0], args: server.slice(1), env });
 let version;
 // The only way in which the first SDK tells which version it agreed on.
-if (isV1) transport.setProtocolVersion = (agreed) => (version = agreed);
+if (isV1) transport.setProtocolVersion ??= (agreed) => (version = agreed);
 await client.connect(transport);
-send({ result: { version: version ?? client.getNegotiatedProtocolVersion() } });
+send({ result: { version: version ?? transport.protocolVersion ?? client.getNegotiatedProtocolVersion() } });
 
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, result, method, params } = JSON.parse(line);

@@ -5,13 +5,16 @@ import subprocess
 import threading
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
 
+import httpx2
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.streamable_http import streamable_http_client
 from pydantic import BaseModel
 
 Json = dict[str, Any]
@@ -29,18 +32,26 @@ class RequestError(Exception):
     """The SDK raised an error in place of a result."""
 
 
+@dataclass
+class Endpoint:
+    """A Streamable HTTP server, and the bearer token to send it."""
+
+    url: str
+    token: str
+
+
 class Host:
-    """An SDK client connected to a stdio server, and the person who answers its forms."""
+    """An SDK client connected to a command or an endpoint, and the person who answers its forms."""
 
     def __init__(
         self,
         sdk: str,
-        command: Sequence[str],
+        server: Sequence[str] | Endpoint,
         environment: Mapping[str, str],
         capabilities: Sequence[str] = ("elicitation",),
     ) -> None:
         self.sdk = sdk
-        self.command = list(command)
+        self.server = server
         self.environment = dict(environment)
         self.capabilities = list(capabilities)
         self.version = ""
@@ -107,7 +118,7 @@ def _typescript(host: Host) -> Iterator[Request]:
     """Runs the client in bridge.mjs, which has the line protocol."""
     setup = {
         "sdk": host.sdk,
-        "command": host.command,
+        "server": asdict(host.server) if isinstance(host.server, Endpoint) else list(host.server),
         "env": host.environment,
         "capabilities": host.capabilities,
     }
@@ -180,9 +191,16 @@ def _python(host: Host) -> Iterator[Request]:
         "roots": {"list_roots_callback": roots},
     }
     options = {key: call for name in host.capabilities for key, call in callbacks[name].items()}
-    program, *arguments = host.command
+    server: Any
+    if isinstance(host.server, Endpoint):
+        headers = {"Authorization": f"Bearer {host.server.token}"}
+        http = httpx2.AsyncClient(headers=headers, timeout=PATIENCE_SECONDS, trust_env=False)
+        server = streamable_http_client(host.server.url, http_client=http)
+    else:
+        program, *arguments = host.server
+        server = StdioServerParameters(command=program, args=arguments, env=host.environment)
     client = Client(
-        StdioServerParameters(command=program, args=arguments, env=host.environment),
+        server,
         mode="auto" if host.sdk.endswith("both") else "legacy",
         read_timeout_seconds=PATIENCE_SECONDS,
         logging_callback=log,
