@@ -132,7 +132,7 @@ async function refresh() {
 
 function explain(failure) {
   if (failure.status === 401) return "You are signed out. Reload to sign in again.";
-  if (failure.status) return "The console cannot read its database, and will keep trying.";
+  if (failure.status === 503) return "The console cannot reach its database. Trying again.";
   return "The console is not answering. If it has stopped, run: mcp-guardrails-kit console";
 }
 

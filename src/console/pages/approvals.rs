@@ -57,15 +57,16 @@ fn card(approval: &Approval) -> Card {
         @if let Some(diff) = approval.diff() { (parts::diff("Changes to this server's tools", diff)) }
         (parts::plain_text("Arguments", &approval.arguments))
     };
+    let button = |class: &str, choice: Choice| {
+        let label = approval.describe(choice);
+        html! { button class=(class) name="choice" value=(choice) { (visible(&label)) } }
+    };
     let buttons = html! {
         @for &choice in &approval.choices {
-            @let class = match choice {
-                Choice::Approve => "primary",
-                Choice::Deny => "danger",
-                _ => "further",
-            };
-            button class=(class) name="choice" value=(choice) {
-                (visible(&approval.describe(choice)))
+            @match choice {
+                Choice::Approve => (button("primary", choice)),
+                Choice::Deny => (button("danger", choice)),
+                _ => div { (button("further", choice)) },
             }
         }
     };

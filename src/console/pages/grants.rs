@@ -56,7 +56,7 @@ fn grant_card(grant: &Grant, is_paused: bool) -> Card {
     let state = if is_paused { "paused" } else { "active" };
     Card {
         key: grant_key(grant),
-        title: html! { "Allows " span.name { (grant) } },
+        title: html! { "Allows " (grant) },
         facts: html! {
             span id={ "state-" (grant_key(grant)) } data-live="copy" {
                 span class={ "tag state " (state) } { (state) }

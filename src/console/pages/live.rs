@@ -67,6 +67,7 @@ pub async fn poll(
     let all = Overview::read(&console.ledger).await?;
     let sections = ["approvals", "withheld", "tools", "grants"];
     let keys: Value = sections.into_iter().map(|section| (section, all.keys(section))).collect();
+    // What else makes a page out of date, besides its cards.
     let pinned: usize = all.pins.iter().map(|pins| pins.tools.len()).sum();
     Ok(Json(
         json!({"keys": keys, "revisions": {"timeline": newest, "tools": pinned, "grants": newest}}),
