@@ -58,7 +58,7 @@ function worstContrast() {
 }
 
 scenario("every page is legible in light and dark, and fits a phone", async (kit) => {
-  const desktop = await kit.console({ viewport: { width: 1120, height: 660 }, deviceScaleFactor: 1.5 });
+  const desktop = await kit.console({ viewport: { width: 1200, height: 700 }, deviceScaleFactor: 1.5 });
   await shoot(desktop, "empty");
   await populate(kit, desktop);
   await goTo(desktop, "Approvals");

@@ -62,11 +62,11 @@ class Kit {
     writeFileSync(join(this.home, "browser"), '#!/bin/sh\necho "$1" >> "$HOME/links"\n', { mode: 0o755 });
   }
 
-  spawn(args, variables = {}) {
+  spawn(args, stderr = "inherit") {
     const { home } = this;
     const own = { HOME: home, GUARDRAILS_HOME: join(home, "kit"), BROWSER: join(home, "browser") };
-    const env = { PATH: process.env.PATH, USER: "sam", ...own, ...variables };
-    const child = spawn(process.env.GUARDRAILS_BINARY, args, { env, stdio: ["pipe", "pipe", "inherit"] });
+    const env = { PATH: process.env.PATH, USER: "sam", ...own };
+    const child = spawn(process.env.GUARDRAILS_BINARY, args, { env, stdio: ["pipe", "pipe", stderr] });
     this.#processes.push({ child, exit: once(child, "exit") });
     return child;
   }
@@ -93,7 +93,7 @@ class Kit {
     await request("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo });
     send({ method: "notifications/initialized" });
     const gateway = {
-      /** The names that the host sees when the server offers `offered`. */
+      /** The tools that the host sees when the server offers `offered`. */
       async list(offered) {
         writeFileSync(script, JSON.stringify({ tools: (tools = offered) }));
         return (await request("tools/list", {})).tools;
