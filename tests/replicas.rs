@@ -303,6 +303,9 @@ fn while_postgres_is_down_sensitive_calls_are_refused_and_afterwards_they_run() 
     assert_eq!((refused, site.backend.runs(&approved), site.backend.runs(&allowed)), (4, 0, 0));
     assert_eq!(under_way.join().unwrap(), "sent");
     assert_eq!(callers[1].runs("read", json!({"say": "during the outage"})), "during the outage");
+    let linked = json!({"url": "https://example.com/new"});
+    assert!(callers[0].refuses("fetch", linked).contains("did not run"));
+    assert_eq!(callers[0].legacy(false).request("tools/list", json!({})).outcome(), (200, -32603));
     await_readiness(503);
     let unstarted = site.command(&["log"]).output().unwrap();
     assert!(String::from_utf8_lossy(&unstarted.stderr).contains("is it running"));
@@ -313,6 +316,6 @@ fn while_postgres_is_down_sensitive_calls_are_refused_and_afterwards_they_run() 
     callers[0].runs("send", allowed);
     // What happened during the outage is recorded late, and none of it is lost.
     eventually("the trail", || {
-        (site.events("ran").len() == 4 && site.events("refused").len() == 4).then_some(())
+        (site.events("ran").len() == 4 && site.events("refused").len() == 5).then_some(())
     });
 }

@@ -21,6 +21,12 @@ env = { SERVICE_TOKEN = "${TEAM_TOKEN}", SERVICE_REGION = "north" }
 
 [servers.git]
 command = ["mcp-server-git"]
+
+[servers.objecting]
+command = ["python", "serve/old_server.py", "object"]
+
+[servers.exiting]
+command = ["python", "serve/old_server.py", "exit"]
 """
 
 
@@ -76,6 +82,13 @@ def test_a_server_of_both_eras_is_spoken_to_in_the_hosts(sdk, at, connect, tmp_p
     clean(host.call("git_add", repo_path=str(repository), files=["notes.md"]))
     assert len(host.forms) == 1
     assert_withheld(host.call("git_diff_staged", repo_path=str(repository)))
+
+
+@pytest.mark.parametrize("server", ["objecting", "exiting"])
+@pytest.mark.parametrize("client", ["ts2-both", "python-both"])
+def test_a_host_falls_back_however_an_old_server_takes_the_probe(client, server, at, connect):
+    host = connect(client, at(server))
+    assert (host.version, host.tools()) == (LEGACY, {})
 
 
 def test_a_legacy_server_keeps_all_of_its_features(sdk, at, connect):

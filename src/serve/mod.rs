@@ -17,6 +17,9 @@ use std::time::Duration;
 use anyhow::Context;
 use auth::Auth;
 use axum::Router;
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::middleware::{self, Next};
 use futures_util::future::join_all;
 use guardrails_gate::{CONSOLE_PATH, Ledger};
 use guardrails_relay::Asking;
@@ -109,7 +112,13 @@ fn console(config: &Config, app: &App, address: SocketAddr) -> Router {
     let tokens: HashMap<_, _> = tokens.collect();
     let approver = move |token: &str| tokens.get(&TokenDigest::of(token)).cloned();
     let access = Access::team(approver, app.site.is_https());
+    // Anyone can begin to post the sign-in form, and must not hold a connection by never ending it.
+    let read_time = config.limits.read_time();
+    let in_time = move |request: Request, next: Next| async move {
+        timeout(read_time, next.run(request)).await.map_err(|_| StatusCode::REQUEST_TIMEOUT)
+    };
     console::router(app.ledger.clone(), app.site.authorities(address), access)
+        .route_layer(middleware::from_fn(in_time))
 }
 
 fn asking(config: &Config) -> Asking {

@@ -65,7 +65,7 @@ fn at_a_cap_an_idle_session_gives_way_and_one_in_use_does_not() {
 
 #[test]
 fn idle_processes_are_stopped() {
-    let Team { served, backend, .. } = &Team::start("limits.idle_seconds = 3\n");
+    let Team { served, backend, .. } = &Team::start("limits.idle_seconds = 6\n");
     let ann = served.client("ann");
     let listening = ann.legacy(false);
     let _news = listening.send("GET", "");

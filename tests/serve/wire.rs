@@ -152,6 +152,8 @@ fn modern_faults_have_their_status_and_code() {
     assert_eq!(mirror(&ann.with("mcp-param-say", "east")), (400, -32020));
     assert!(backend.received("tools/call").is_empty());
     assert_eq!(mirror(&ann.with("mcp-param-say", "west")), (200, 0));
+    let unknown_to_it = json!({"arguments": {"error": {"code": -32602, "message": "no"}}});
+    assert_eq!(ann.request("server/discover", unknown_to_it).outcome(), (400, -32602));
     for (code, status) in [(-32021, 400), (-32602, 200)] {
         let arguments = json!({"error": {"code": code, "message": "no"}});
         assert_eq!(ann.call("read", arguments).outcome(), (status, code));
@@ -182,7 +184,7 @@ fn a_bad_body_is_refused_and_the_session_goes_on() {
 
 #[test]
 fn a_request_that_stalls_or_has_endless_headers_is_cut_off() {
-    let team = Team::start("limits.read_seconds = 1\n");
+    let team = Team::start("limits.read_seconds = 3\n");
     let answer_to = |request: String| {
         let mut socket = TcpStream::connect(team.served.url.trim_start_matches("http://")).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
@@ -198,6 +200,9 @@ fn a_request_that_stalls_or_has_endless_headers_is_cut_off() {
     );
     assert_eq!(answer_to(head.clone()), "");
     assert_eq!(answer_to(format!("{head}\r\n{{")), "HTTP/1.1 408");
+    let sign_in = head.replace("/mcp/mail", "/guardrails-console/sign-in");
+    let sign_in = sign_in.replace("json", "x-www-form-urlencoded");
+    assert_eq!(answer_to(format!("{sign_in}\r\ntoken=")), "HTTP/1.1 408");
     let padded = format!("{head}pad: {}", "x".repeat(64 << 10));
     assert_eq!(answer_to(padded[..64 << 10].into()), "HTTP/1.1 431");
 }

@@ -134,8 +134,9 @@ impl Endpoint {
         let (outbox, messages) = mpsc::channel(QUEUE);
         let cancel = CancellationToken::new();
         let subscription = (request.method == "subscriptions/listen").then(|| request.id.clone());
+        let is_probe = request.method == "server/discover";
         lease.session().receive_alone(request, size, outbox, cancel.clone(), headers)?;
-        let purpose = Purpose::Modern { _cancel: cancel.drop_guard() };
+        let purpose = Purpose::Modern { is_probe, _cancel: cancel.drop_guard() };
         let replies = Replies::new(messages, lease, purpose);
         Ok(match subscription {
             Some(id) => replies.until(self.draining.clone(), Some(id)).respond().await,

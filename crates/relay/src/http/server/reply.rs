@@ -80,7 +80,7 @@ pub enum Purpose {
     /// The session is of no use, as it is when the reply is an error.
     Handshake,
     /// The request is cancelled.
-    Modern { _cancel: DropGuard },
+    Modern { is_probe: bool, _cancel: DropGuard },
 }
 
 /// The messages for one HTTP response, up to the reply.
@@ -159,6 +159,9 @@ impl Replies {
                 Purpose::Modern { .. },
                 Some(MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION),
             ) => StatusCode::BAD_REQUEST,
+            // A legacy server refuses the probe with any code, or exits. A host of both eras falls
+            // back on a 4xx, which that server would have sent over HTTP.
+            (Purpose::Modern { is_probe: true, .. }, Some(_)) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         }
     }
