@@ -11,7 +11,7 @@ use super::Gateway;
 use super::catalog::{Entry, Standing};
 use crate::guards::credentials;
 use crate::guards::links::{self, Link};
-use crate::ledger::{Concern, Sighting};
+use crate::ledger::{Concern, Decision, Event, Sighting};
 use crate::policy::{Confirm, Rule, Tier};
 use crate::visible::plain_name;
 use crate::{Call, Confirmer, Refusal, Verdict, json, store};
@@ -79,9 +79,12 @@ impl<T: Sync> Gateway<T> {
 
     /// Checks a request that reads without calling a tool, such as one for a resource. Its links
     /// are noted as the agent's own, so that the answer cannot make them known.
-    pub async fn admit_read(&self, subject: &Value) -> Result<(), Refusal> {
+    pub async fn admit_read(&self, method: &str, subject: &Value) -> Result<(), Refusal> {
         let strings = json::strings(subject);
-        self.refuse_own_names(&strings).await?;
+        self.refuse_own_names(&strings).await.inspect_err(|refusal| {
+            let (agent, server, why) = (&self.agent, &self.server, refusal.reason());
+            self.ledger.record_later(Event::new(agent, server, method, Decision::Refused, why));
+        })?;
         let keys = links::as_read_back(&strings);
         if !keys.is_empty() {
             self.ledger.seen_in_arguments(&self.agent, &keys).await?;

@@ -93,7 +93,7 @@ impl Exchange {
             | "prompts/get" => {
                 let subject = json!([params["uri"], params["arguments"]]);
                 gateway
-                    .admit_read(&subject)
+                    .admit_read(method, &subject)
                     .await
                     .map_err(|refusal| error(code::REFUSED, refusal))?;
             }
