@@ -143,7 +143,7 @@ fn a_corrupt_or_newer_database_is_named_and_never_replaced() {
     let home = Home::new();
     home.stdout(&["log"]);
     home.on_database(async |connection| {
-        drop(sqlx::query("INSERT INTO migrations VALUES (99)").execute(connection).await.unwrap())
+        sqlx::query("INSERT INTO migrations VALUES (99)").execute(connection).await.unwrap();
     });
     assert!(String::from_utf8_lossy(&home.run(&["log"]).stderr).contains("a newer release"));
 

@@ -54,6 +54,7 @@ pub struct Session {
     server_task: Mutex<Option<JoinHandle<()>>>,
 }
 
+#[allow(clippy::result_large_err, reason = "a refusal is a message, and is sent at once")]
 impl Session {
     /// Starts relaying what `server` sends.
     pub fn start(gateway: Gateway<Upstream>, asking: Asking, server: Connection) -> Arc<Self> {
