@@ -356,3 +356,17 @@ fn a_released_span_passes_from_that_server_wherever_it_appears() {
         home.wrap("mail", &[]).legacy(false).runs("read", json!({}), &page(2)).contains("withheld")
     );
 }
+
+#[cfg(unix)]
+#[test]
+fn one_release_is_enough_when_the_span_touches_other_blocks() {
+    let home = Home::new();
+    let mut gateway = home.wrap("wiki", &[]).legacy(false);
+    let blocks = ["Page one", ATTACK.trim_end_matches('.'), "Page three"];
+    let result = json!({"content": blocks.map(|text| json!({"type": "text", "text": text}))});
+    assert_withheld(&result_of(&mut gateway, "read", result.clone()));
+    review(&home, &["release"]);
+    let passed = result_of(&mut gateway, "read", result);
+    let texts = [0, 1, 2].map(|index| unfenced(passed["content"][index]["text"].as_str().unwrap()));
+    assert_eq!(texts, blocks);
+}

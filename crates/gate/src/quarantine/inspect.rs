@@ -1,5 +1,6 @@
 //! Decides, without changing anything, what in a message may pass.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
@@ -19,6 +20,8 @@ pub struct Judgement {
     pub categories: Categories,
     /// For blocked JSON, the text without its offending strings. Other blocked text has none.
     pub redacted: Option<String>,
+    /// The spans that a person released.
+    released: Vec<Range<usize>>,
 }
 
 /// New text for some of a value's strings, by their place in [`json::strings`].
@@ -49,8 +52,26 @@ pub struct Tally {
 }
 
 impl Judgement {
+    pub fn new(verdict: Verdict, categories: Categories) -> Self {
+        Self { verdict, categories, ..Self::default() }
+    }
+
     pub fn is_withheld(&self) -> bool {
         self.verdict == Verdict::Block && self.redacted.is_none()
+    }
+
+    /// What of `text` passes on the scanner's word alone. A released span is left out, or it would
+    /// run into the next part and be blocked as a new one.
+    fn undecided<'a>(&'a self, text: &'a str) -> Cow<'a, str> {
+        match &self.redacted {
+            Some(redacted) => redacted.into(),
+            None if self.is_withheld() => "".into(),
+            None if self.released.is_empty() => text.into(),
+            None => {
+                let blanks = (0..self.released.len()).map(|index| (index, " ".into()));
+                splice(text, &self.released, &blanks.collect()).into()
+            }
+        }
     }
 
     fn add(&mut self, finding: &Finding) {
@@ -99,6 +120,8 @@ impl Inspector<'_> {
         let findings = self.findings(text, surface);
         let mut judgement = Judgement::default();
         findings.iter().for_each(|finding| judgement.add(finding));
+        let released = findings.iter().filter(|finding| self.is_released(text, finding));
+        judgement.released = released.map(|finding| finding.span.clone()).collect();
         if judgement.verdict == Verdict::Block
             && let Some(ranges) = json_strings(text)
             && let Some(replacements) = self.redact(text, &ranges, &findings, surface)
@@ -115,11 +138,9 @@ impl Inspector<'_> {
         glue: &str,
         surface: Surface,
     ) {
-        let passing = parts.iter().zip(&*judgements).map(|(part, judgement)| {
-            let whole = if judgement.is_withheld() { "" } else { &part.text };
-            judgement.redacted.as_deref().unwrap_or(whole)
-        });
-        let (text, ranges) = join(passing, glue);
+        let undecided =
+            parts.iter().zip(&*judgements).map(|(part, judgement)| judgement.undecided(&part.text));
+        let (text, ranges) = join(undecided, glue);
         for finding in self.findings(&text, surface) {
             for judgement in &mut judgements[overlapping(&ranges, &finding.span)] {
                 judgement.add(&finding);
@@ -205,10 +226,13 @@ impl Inspector<'_> {
 }
 
 /// The strings joined, and where each lies in the result.
-fn join<'a>(strings: impl IntoIterator<Item = &'a str>, glue: &str) -> (String, Vec<Range<usize>>) {
+fn join(
+    strings: impl IntoIterator<Item = impl AsRef<str>>,
+    glue: &str,
+) -> (String, Vec<Range<usize>>) {
     let mut text = String::new();
     let ranges = strings.into_iter().map(|string| {
-        let start = text.len();
+        let (start, string) = (text.len(), string.as_ref());
         text.extend([string, glue]);
         start..start + string.len()
     });

@@ -127,11 +127,7 @@ impl<'a> Screening<'a> {
             let mut indices = 0..;
             json::rewrite(&mut self.rest, &mut |_| replacements.remove(&indices.next()?));
         }
-        let notices = self.notices(&Judgement {
-            verdict: unannounced,
-            categories: tally.categories,
-            redacted: None,
-        });
+        let notices = self.notices(&Judgement::new(unannounced, tally.categories));
         if unannounced != Verdict::Allow {
             self.announce(notices.join("\n"));
         }
