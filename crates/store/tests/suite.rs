@@ -218,7 +218,7 @@ async fn of_those_who_race_one_wins(place: Place) {
 
 async fn racing_increments_all_count(place: Place) {
     let stores = [place.open().await, place.open().await];
-    let racers = stores.iter().cycle().take(4).cloned().map(async |store| {
+    let racers = [0, 1, 0, 1].map(|index| stores[index].clone()).map(async |store| {
         let mut added = 0;
         while added < 25 {
             let old = store.get(KIND, "count").await.unwrap();
