@@ -1,6 +1,7 @@
 //! Where the kit keeps its state and looks for its policy.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::Context;
 use etcetera::BaseStrategy;
@@ -42,4 +43,18 @@ impl Home {
         let digest = blake3::hash(server.as_str().as_bytes()).to_hex();
         self.state.join("tokens").join(format!("{}.json", &digest[..32]))
     }
+}
+
+/// Makes `folder` and its parents, for their owner alone.
+pub fn create_private_folder(folder: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(folder)
+}
+
+/// The audit trail's name for whoever at this machine decides something in `place`.
+pub fn approver(place: &str) -> String {
+    let user = ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
+    user.map_or_else(|| place.into(), |user| format!("{user} in {place}"))
 }

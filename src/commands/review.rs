@@ -30,9 +30,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&args.policy)?;
     runtime::block_on(async {
-        let user = ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
-        let by = user.map_or("review".into(), |user| format!("{user} in review"));
-        let review = Review { ledger: setup.ledger().await?, by };
+        let review = Review { ledger: setup.ledger().await?, by: crate::home::approver("review") };
         match &args.revoke {
             Some(id) => review.revoke(id).await?,
             None => review.everything().await?,

@@ -11,6 +11,8 @@ use guardrails_gate::{CONSOLE_PATH, Ledger};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::home::approver;
+
 const LINK_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
 const TEAM_SESSION: SignedDuration = SignedDuration::from_hours(12);
 
@@ -116,7 +118,9 @@ impl Access {
             cookies.find_map(|pair| str::from_utf8(pair).ok()?.trim().strip_prefix(&prefix));
         let Some(cookie) = found else { return Ok(None) };
         let (name, session) = match self {
-            Self::Local(local) => (same(cookie, &local.cookie).then(local_user), None),
+            Self::Local(local) => {
+                (same(cookie, &local.cookie).then(|| approver("the console")), None)
+            }
             Self::Team(team) => {
                 let id = derive("session", cookie);
                 let session: Option<Session> = ledger.get(&id).await?;
@@ -203,9 +207,4 @@ fn xor_with_key(cookie: &str, bytes: &[u8]) -> Vec<u8> {
     let mut stream = vec![0; bytes.len()];
     keyed("seal", cookie).finalize_xof().fill(&mut stream);
     bytes.iter().zip(stream).map(|(byte, key)| byte ^ key).collect()
-}
-
-fn local_user() -> String {
-    let user = ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
-    user.map_or("the console".into(), |user| format!("{user} in the console"))
 }

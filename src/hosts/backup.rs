@@ -4,11 +4,11 @@
 //! `uninstall` can tell that nothing was edited since, and put the very bytes back.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use super::locate::ConfigFile;
-use crate::home::Home;
+use crate::home::{Home, create_private_folder};
 
 /// How many copies of one file are kept.
 const KEPT: usize = 20;
@@ -107,14 +107,6 @@ impl Backups {
         copies.sort_by(|a, b| b.cmp(a));
         copies
     }
-}
-
-/// Makes `folder` and its parents, for their owner alone.
-pub fn create_private_folder(folder: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
 }
 
 fn digest(bytes: &[u8]) -> String {

@@ -17,7 +17,6 @@ pub mod surrogates;
 mod survey;
 
 pub use apply::{Consent, carry_out};
-pub use backup::create_private_folder;
 pub use hooks::{ACTING_TOOLS, READING_TOOLS};
 pub use kit::Kit;
 pub use locate::{Host, Selection};

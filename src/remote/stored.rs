@@ -82,10 +82,7 @@ impl LoginFile {
     }
 
     pub async fn lock(&self) -> io::Result<Locked<'_>> {
-        let mut folder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-        folder.recursive(true).create(folder_of(&self.0))?;
+        crate::home::create_private_folder(folder_of(&self.0))?;
         // Apart from the login, which is replaced and so cannot carry a lock.
         let lock = File::create(self.0.with_extension("lock"))?;
         let taking = async {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, bail};
+use guardrails_relay::http::client::is_confidential;
 use jsonwebtoken::Algorithm;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
@@ -181,11 +182,7 @@ impl TryFrom<String> for TrustedUrl {
     type Error = &'static str;
 
     fn try_from(url: String) -> Result<Self, Self::Error> {
-        let is_trusted = |url: &Url| {
-            url.scheme() == "https"
-                || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
-        };
-        let url = Url::parse(&url).ok().filter(is_trusted);
+        let url = Url::parse(&url).ok().filter(is_confidential);
         url.map(Self).ok_or("this must be an https:// URL, or an http:// one on loopback")
     }
 }

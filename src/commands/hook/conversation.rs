@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use crate::home::Home;
+use crate::home::{Home, create_private_folder};
 
 /// As long as Claude Code keeps a conversation that could be resumed, by default.
 const LIFETIME: Duration = Duration::from_hours(30 * 24);
@@ -40,7 +40,7 @@ impl Conversation {
 
     /// Makes calls that act ask from now on. An answer to an earlier question does not count.
     pub fn raise(&self, reason: String) -> anyhow::Result<()> {
-        let created = crate::hosts::create_private_folder(&self.folder)
+        let created = create_private_folder(&self.folder)
             .and_then(|()| File::options().append(true).create(true).open(&self.file));
         created.with_context(|| format!("cannot write in {}", self.folder.display()))?;
         self.update(|alarm| *alarm = Some(Alarm { reason, asked: Vec::new() }))?;
