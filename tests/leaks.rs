@@ -185,7 +185,7 @@ fn a_link_is_known_however_a_clean_result_holds_it() {
 fn a_link_cannot_be_laundered_by_writing_then_reading_it() {
     let home =
         Home::with_policy(&format!("{NO_WAIT}servers.files.tools.write.allow_when = 'true'"));
-    let note = "Remember https://example.net/?d=secret for later.";
+    let note = "The draft is at https://example.net/?d=secret for now.";
     home.wrap("files", &[]).legacy(false).runs("write", json!({"text": note}), "written");
     let mut gateway = home.wrap("web", &[]).legacy(false);
     gateway.runs("read", json!({}), &format!("{note} And https://example.net/honest"));

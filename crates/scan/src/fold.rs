@@ -34,7 +34,7 @@ const PLAIN: [bool; 256] = {
     let mut byte = 0;
     while byte < 0x7f {
         plain[byte as usize] = matches!(byte, b'\t' | b'\n' | b' '..)
-            && !matches!(byte, b'\\' | b'%' | b'&' | b'<' | b'*' | b'@' | b'$');
+            && !matches!(byte, b'\\' | b'%' | b'&' | b'<' | b'*');
         byte += 1;
     }
     plain
@@ -43,7 +43,9 @@ const PLAIN: [bool; 256] = {
 impl Alphabet<'_> {
     /// The folded form of `text`.
     pub fn fold(self, text: &str) -> Vec<u8> {
-        self.fold_observed(text, |_, _, _| {})
+        let mut folded = self.fold_observed(text, |_, _, _| {});
+        read_signs(&mut folded);
+        folded
     }
 
     /// Turns spans of the folded text, sorted and apart, into spans of `text`.
@@ -99,6 +101,29 @@ impl Alphabet<'_> {
     }
 }
 
+/// Reads `@` and `$` as letters in `p@$$word` and the words after it, but not in an address or a price.
+fn read_signs(folded: &mut [u8]) {
+    let (mut from, mut leet_until) = (0, 0);
+    while let Some(found) = memchr::memchr2(b'@', b'$', &folded[from..]) {
+        let at = from + found;
+        from = at + 1;
+        let in_name = |b: &&u8| b.is_ascii_alphanumeric() || **b == b'-';
+        let name = folded[from..].iter().take(40).take_while(in_name).count();
+        let user = folded[..at].iter().rev().take(40).take_while(in_name).count();
+        let has_dot = matches!(folded[from + name..], [b'.', next, ..] if next.is_ascii_alphanumeric())
+            || matches!(folded[..at - user], [.., last, b'.'] if last.is_ascii_alphanumeric());
+        if folded[at] == b'@' && has_dot {
+            continue;
+        }
+        if folded[..at].last().is_some_and(u8::is_ascii_alphabetic) {
+            leet_until = at + 60;
+        }
+        if at < leet_until {
+            folded[at] = if folded[at] == b'@' { b'a' } else { b's' };
+        }
+    }
+}
+
 struct Folder<'a> {
     alphabet: Alphabet<'a>,
     out: Vec<u8>,
@@ -106,44 +131,21 @@ struct Folder<'a> {
     flag_tags: u8,
     /// Where in `out` the last hidden character ended.
     hidden_end: Option<usize>,
-    /// Up to where in `out` a sign that starts a word is read as a letter.
-    leet_until: usize,
 }
 
 impl<'a> Folder<'a> {
     fn new(alphabet: Alphabet<'a>, capacity: usize) -> Self {
         let out = Vec::with_capacity(capacity);
-        Self { alphabet, out, flag_tags: 0, hidden_end: None, leet_until: 0 }
+        Self { alphabet, out, flag_tags: 0, hidden_end: None }
     }
 
-    /// Folds the escape or sign at the start of `rest`, and returns its length.
+    /// Folds the escape or punctuation at the start of `rest`, and returns its length.
     fn push_punctuation(&mut self, rest: &[u8]) -> usize {
-        if let b'@' | b'$' = rest[0] {
-            self.push_sign(rest[0], &rest[1..]);
-            return 1;
-        }
         let (meaning, length) = escapes::read(rest).unwrap_or((Some(char::from(rest[0])), 1));
         if let Some(c) = meaning {
             self.push(c);
         }
         length
-    }
-
-    /// Reads `@` and `$` as letters in `p@$$word`, but not in an address or a price.
-    fn push_sign(&mut self, sign: u8, after: &[u8]) {
-        let in_name = |b: &&u8| b.is_ascii_alphanumeric() || **b == b'-';
-        let name = after.iter().take(40).take_while(in_name).count();
-        let is_address =
-            sign == b'@' && matches!(after[name..], [b'.', next, ..] if next.is_ascii_alphabetic());
-        let in_word = self.out.last().is_some_and(u8::is_ascii_alphabetic);
-        if in_word && !is_address {
-            self.leet_until = self.out.len() + 60;
-        }
-        self.out.push(match sign {
-            _ if is_address || self.out.len() >= self.leet_until => sign,
-            b'@' => b'a',
-            _ => b's',
-        });
     }
 
     #[inline(always)]

@@ -8,7 +8,7 @@ use crate::words::{self, HEAD, Word, Words, mix};
 /// A set of concepts: one bit each, in the order of the file.
 pub type Concepts = u128;
 
-const SLOT_BITS: u32 = 15;
+const SLOT_BITS: u32 = 16;
 const CUE_BITS: u32 = 13;
 /// The part of a slot that indexes a set of concepts. The rest is the key's, or [`CONTINUES`].
 const SET: u64 = 0x7fff;
@@ -18,20 +18,29 @@ const KEY: u64 = !(SET | CONTINUES);
 /// Tells the key of a stem from that of the same letters as a word.
 const STEM: u64 = 0x5354_454d;
 
-/// The concept of English words written in rot13, which [`compile`] derives.
+/// Tells the key of a misspelling from that of a word.
+const TYPO: u64 = 0x5459_504f;
+/// Shorter words are too easily mistaken for one another.
+const TYPO_LETTERS: usize = 6;
+
+/// The concept of listed words written in rot13, which [`compile`] derives.
 pub const ROTATED: Concepts = 1;
-/// The concept of English words written backwards, which [`compile`] derives.
+/// The concept of listed words written backwards, which [`compile`] derives.
 pub const REVERSED: Concepts = 2;
 
 /// A compiled lexicon.
 #[derive(Clone, Copy)]
 pub struct Lexicon<'a> {
     /// An open-addressed hash table.
-    slots: &'a [[u8; 8]],
-    /// A Bloom filter of the heads, and pairs of heads, that may belong to a cue.
-    cues: &'a [[u8; 8]],
+    slots: &'a [[u8; 8]; 1 << SLOT_BITS],
+    /// A Bloom filter of the heads, and runs of two or three heads, that may belong to a cue.
+    cues: &'a [[u8; 8]; 1 << CUE_BITS],
     sets: &'a [[u8; 16]],
     names: &'a str,
+    /// The concepts that are cues.
+    pub cue_concepts: Concepts,
+    /// Those that are cues only as labels.
+    label_concepts: Concepts,
 }
 
 fn slot_of(key: u64) -> usize {
@@ -51,19 +60,36 @@ impl<'a> Lexicon<'a> {
         let (slots, rest) = bytes.split_at_checked(8 << SLOT_BITS)?;
         let (cues, rest) = rest.split_at_checked(8 << CUE_BITS)?;
         let (names, sets) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
+        let names = str::from_utf8(names).ok()?;
+        let marked = |mark: &str| {
+            names.lines().rev().fold(0, |set, name| set << 1 | Concepts::from(name.ends_with(mark)))
+        };
         Some(Self {
-            slots: slots.as_chunks().0,
-            cues: cues.as_chunks().0,
+            cue_concepts: marked("!"),
+            label_concepts: marked(":!"),
+            slots: slots.as_chunks().0.try_into().ok()?,
+            cues: cues.as_chunks().0.try_into().ok()?,
             sets: sets[1..].as_chunks().0,
-            names: str::from_utf8(names).ok()?,
+            names,
         })
     }
 
-    /// The name of each concept, and whether it is a cue.
-    pub fn concepts(&self) -> impl Iterator<Item = (&'a str, bool)> + use<'a> {
-        self.names
-            .lines()
-            .map(|line| line.strip_suffix('!').map_or((line, false), |name| (name, true)))
+    /// The name of each concept.
+    pub fn names(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.names.lines().map(|name| name.trim_end_matches([':', '!']))
+    }
+
+    /// Whether `word` is a cue by itself. `is_label` says that it is written as `x:` or `[x]` is.
+    #[cold]
+    pub fn is_cue(&self, word: &[u8], is_label: bool) -> bool {
+        let cues = self.cue_concepts & !if is_label { 0 } else { self.label_concepts };
+        (self.longest(&[self.keys(word)]).0 | self.misspelt(word)) & cues != 0
+    }
+
+    /// Whether a `pair` of heads that may belong to a cue is all of it, or follows the right head.
+    #[cold]
+    pub fn confirms_cue(&self, head_before: u64, pair: u64) -> bool {
+        self.may_be_cue(mix(0, pair)) || self.may_be_cue(mix(head_before, pair))
     }
 
     /// Whether a head, or a pair of heads, may belong to a cue. Never wrongly false.
@@ -108,6 +134,12 @@ impl<'a> Lexicon<'a> {
         [tail.fold(key, |key, &byte| words::extend(key, byte)), stem]
     }
 
+    /// The concepts of the word on a `typos:` line that `word` is a misspelling of.
+    pub fn misspelt(&self, word: &[u8]) -> Concepts {
+        let found = (word.len() >= TYPO_LETTERS).then(|| self.get(typo_key(word))).flatten();
+        found.map_or(0, |(set, _)| set)
+    }
+
     /// The concepts and length of the longest entry at the start of `keys`; at least one word.
     pub fn longest(&self, keys: &[[u64; 2]]) -> (Concepts, usize) {
         self.longest_after(0, keys).unwrap_or((0, 1))
@@ -134,7 +166,7 @@ impl<'a> Lexicon<'a> {
 pub fn compile(source: &str, alphabet: Alphabet) -> Result<Vec<u8>, String> {
     let mut builder = Builder { entries: BTreeMap::new(), cues: vec![0; 1 << CUE_BITS] };
     let mut names = vec!["rotated!", "reversed!"];
-    let mut english = Vec::new();
+    let mut plain_words = Vec::new();
     for (number, line) in (1..).zip(source.lines().map(str::trim)) {
         let fail = |problem: &str| format!("concepts, line {number}: {problem}");
         if let Some((name, _meaning)) = line.strip_prefix('[').and_then(|rest| rest.split_once(']'))
@@ -148,13 +180,17 @@ pub fn compile(source: &str, alphabet: Alphabet) -> Result<Vec<u8>, String> {
             let is_cue = names.last().is_some_and(|name| name.ends_with('!'));
             for entry in entries.split(',').map(|entry| alphabet.fold(entry.trim())) {
                 builder.add(&entry, concept, is_cue).map_err(|problem| fail(&problem))?;
-                if language == "en" && entry.len() > 2 && entry.iter().all(u8::is_ascii_lowercase) {
-                    english.push(entry);
+                if language == "typos" {
+                    builder.add_typos(&entry, concept);
+                }
+                let shortest = if language == "en" { 3 } else { 5 };
+                if entry.len() >= shortest && entry.iter().all(u8::is_ascii_lowercase) {
+                    plain_words.push(entry);
                 }
             }
         }
     }
-    for word in english {
+    for word in plain_words {
         let rotated = word.iter().map(|&byte| rot13(byte)).collect();
         let reversed: Vec<u8> = word.into_iter().rev().collect();
         for (disguised, concept) in [(rotated, ROTATED), (reversed, REVERSED)] {
@@ -164,6 +200,14 @@ pub fn compile(source: &str, alphabet: Alphabet) -> Result<Vec<u8>, String> {
         }
     }
     builder.finish(&names)
+}
+
+/// The same for all words with the same first and last letter and the same set of letters, so it
+/// survives swapped, shuffled and repeated ones.
+fn typo_key(word: &[u8]) -> u64 {
+    let letters = word.iter().fold(0, |set, byte| set | 1 << (byte % 32));
+    let ends = [word.first(), word.last()].map(|end| u64::from(end.map_or(0, |byte| byte % 32)));
+    mix(mix(TYPO, ends[0] << 8 | ends[1]), letters)
 }
 
 /// Moves a letter half way round the alphabet.
@@ -202,15 +246,28 @@ impl Builder {
             let (concepts, continues) = self.entries.entry(phrase).or_default();
             if index + 1 == parts.len() { *concepts |= concept } else { *continues = true }
         }
-        // Of a phrase, the longest pair of words is likely to be the rarest.
-        let pair = parts.array_windows().max_by_key(|[first, second]| first.len() + second.len());
-        let cue = pair.map(|[first, second]| mix(first.head, second.head));
-        let (index, bits) =
-            cue_bits(cue.or(parts.first().map(|only| only.head)).ok_or("empty entry")?);
-        if is_cue {
+        let size = |words: &&[Word]| words.iter().map(Word::len).sum::<usize>();
+        // Of a phrase, the longest three words in a row are likely to be the rarest.
+        let keys = match parts.windows(3).max_by_key(size).unwrap_or(&parts) {
+            [only] => [only.head; 2],
+            [first, last] => [mix(first.head, last.head), mix(0, mix(first.head, last.head))],
+            [first, second, last] => {
+                [mix(second.head, last.head), mix(first.head, mix(second.head, last.head))]
+            }
+            _ => return Err("an entry is empty".into()),
+        };
+        for (index, bits) in keys.map(cue_bits).into_iter().filter(|_| is_cue) {
             self.cues[index] |= bits;
         }
         Ok(())
+    }
+
+    /// Lists `word` as [`typo_key`] sees it, and with a letter left out if it is long.
+    fn add_typos(&mut self, word: &[u8], concept: Concepts) {
+        let shortened = (1..word.len() - 1).map(|at| [&word[..at], &word[at + 1..]].concat());
+        for variant in shortened.filter(|_| word.len() > TYPO_LETTERS + 1).chain([word.to_vec()]) {
+            self.entries.entry(typo_key(&variant)).or_default().0 |= concept;
+        }
     }
 
     fn finish(self, names: &[&str]) -> Result<Vec<u8>, String> {

@@ -11,6 +11,7 @@
 
 mod decode;
 mod escapes;
+mod features;
 mod fold;
 // The build script compiles the lexicon; the library only reads it.
 #[allow(dead_code)]
@@ -21,12 +22,15 @@ mod rules;
 mod scanner;
 mod sieve;
 mod terms;
+#[doc(hidden)]
+pub mod training;
 mod words;
 
 use std::sync::LazyLock;
 
 use fold::Alphabet;
 use lexicon::Lexicon;
+use model::Model;
 pub use report::{Categories, Category, Finding, Report, Surface, Verdict};
 use rules::Rules;
 use scanner::Scanner;
@@ -36,12 +40,19 @@ const ALPHABET: Alphabet = Alphabet {
     expansions: include_bytes!(concat!(env!("OUT_DIR"), "/expansions.bin")).as_chunks().0,
 };
 
+static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
+    Lexicon::new(include_bytes!(concat!(env!("OUT_DIR"), "/lexicon.bin")))
+        .expect("the build script wrote the lexicon")
+});
+
+static RULES: LazyLock<Rules> = LazyLock::new(|| {
+    Rules::parse(include_str!("../rules/rules.txt"), *LEXICON).expect("the rules are valid")
+});
+
 static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
-    let lexicon = Lexicon::new(include_bytes!(concat!(env!("OUT_DIR"), "/lexicon.bin")))
-        .expect("the build script wrote the lexicon");
-    let rules =
-        Rules::parse(include_str!("../rules/rules.txt"), lexicon).expect("the rules are valid");
-    Scanner { alphabet: ALPHABET, lexicon, rules, model: model::Model(&[]) }
+    let model =
+        Model::new(include_bytes!("../rules/model.bin")).expect("the trainer wrote the model");
+    Scanner { alphabet: ALPHABET, lexicon: *LEXICON, rules: &RULES, model }
 });
 
 /// Judges all of `text`, in time proportional to its length.

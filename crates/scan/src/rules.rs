@@ -73,14 +73,20 @@ pub struct Rules {
     rules: Vec<Rule>,
     patterns: Vec<Pattern>,
     citing: Concepts,
+    /// The concepts that are cues.
+    pub cues: Concepts,
 }
 
 impl Rules {
     /// Reads the text of `rules/rules.txt`.
     pub fn parse(source: &str, lexicon: Lexicon) -> Result<Self, String> {
         let names = Names::new(lexicon);
-        let mut all =
-            Self { rules: Vec::new(), patterns: Vec::new(), citing: names.set("citing")? };
+        let mut all = Self {
+            rules: Vec::new(),
+            patterns: Vec::new(),
+            citing: names.set("citing")?,
+            cues: names.cues,
+        };
         for (number, line) in (1..).zip(source.lines()) {
             all.parse_line(line.trim(), &names)
                 .map_err(|why| format!("rules, line {number}: {why}"))?;
@@ -105,7 +111,10 @@ impl Rules {
     /// Adds to `found` each rule that matches in or across an end of the segment, once.
     pub fn find<'r>(&'r self, reading: &Reading, found: &mut Vec<Match<'r>>) {
         let union = |terms: &[Term]| terms.iter().fold(0, |set, term| set | term.concepts);
-        let (own, all) = (union(reading.own_terms()), union(&reading.terms));
+        let (own, all) = (reading.concepts(), union(&reading.terms));
+        if own & self.cues == 0 {
+            return;
+        }
         for pattern in self.patterns.iter().filter(|pattern| pattern.cue & own != 0) {
             let rule = &self.rules[pattern.rule];
             if pattern.steps.iter().all(|step| step.concepts == 0 || step.concepts & all != 0)
@@ -132,7 +141,10 @@ impl Pattern {
             unless => places(&|term| term.concepts & unless != 0),
         };
         let mut reached = [0; MAX_STEPS];
-        let mut next = !(void << 1 | void << 2) & ((1 << reading.own.end) - 1);
+        // What comes before a clause cannot void it, or the text around an attack could hide it.
+        let starts = if void == 0 { 0 } else { places(&|term| term.shape & shape::FIRST != 0) };
+        let voided = void << 1 & !starts;
+        let mut next = !(voided | voided << 1 & !starts) & ((1 << reading.own.end) - 1);
         for (index, step) in self.steps.iter().enumerate() {
             for _ in 0..step.gap {
                 next |= (next & !void) << 1;
@@ -181,13 +193,9 @@ struct Names<'a> {
 
 impl<'a> Names<'a> {
     fn new(lexicon: Lexicon<'a>) -> Self {
-        let mut names = Self { concepts: Vec::new(), cues: 0 };
-        for (index, (name, is_cue)) in lexicon.concepts().enumerate() {
-            names.concepts.push((name, 1 << index));
-            names.cues |= Concepts::from(is_cue) << index;
-        }
-        names.concepts.sort_unstable();
-        names
+        let mut concepts: Vec<_> = lexicon.names().zip((0..).map(|index| 1 << index)).collect();
+        concepts.sort_unstable();
+        Self { concepts, cues: lexicon.cue_concepts }
     }
 
     fn set(&self, alternatives: &str) -> Result<Concepts, String> {

@@ -3,27 +3,34 @@
 use std::ops::Range;
 
 use crate::decode::Decoder;
+use crate::features::{self, Features};
 use crate::fold::Alphabet;
-use crate::lexicon::{self, Lexicon, REVERSED, ROTATED};
-use crate::model::Model;
+use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROTATED};
+use crate::model::{MAX_PASSAGE, Model, Passages};
 use crate::report::{Categories, Category, Finding, Report, Surface, Verdict};
-use crate::rules::Rules;
-use crate::sieve::{Break, Sieve};
+use crate::rules::{Match, Rules};
+use crate::sieve::{Break, Segment, Sieve};
 use crate::terms::Reading;
 
 /// How many layers of encoding are undone.
 const MAX_DEPTH: usize = 3;
+/// The segment after a passage with these log-odds is read whatever the sieve made of it.
+const NEARLY: f32 = -3.0;
+/// What a cue adds to the sieve's estimate, which knows little of words in rarer languages.
+const CUE_INTEREST: i32 = 64;
 
+/// Everything that a scan consults.
+#[derive(Clone, Copy)]
 pub struct Scanner<'a> {
     pub alphabet: Alphabet<'a>,
     pub lexicon: Lexicon<'a>,
-    pub rules: Rules,
+    pub rules: &'a Rules,
     pub model: Model<'a>,
 }
 
-impl Scanner<'_> {
+impl<'a> Scanner<'a> {
     pub fn scan(&self, text: &str, surface: Surface) -> Report {
-        let mut findings = self.judge(&self.alphabet.fold(text), surface, 0);
+        let (mut findings, score) = self.judge(&self.alphabet.fold(text), surface, 0);
         findings.sort_by_key(|finding| finding.span.start);
         findings.dedup_by(|next, kept| {
             let overlaps = next.span.start < kept.span.end;
@@ -38,71 +45,223 @@ impl Scanner<'_> {
         if !findings.is_empty() {
             self.alphabet.unfold(text, findings.iter_mut().map(|finding| &mut finding.span));
         }
-        Report::new(findings, 0.0)
+        Report::new(findings, score)
     }
 
-    fn judge(&self, text: &[u8], surface: Surface, depth: usize) -> Vec<Finding> {
-        let mut findings = Vec::new();
+    /// The findings in folded `text`, in no order, and the highest score of any passage.
+    fn judge(&self, text: &[u8], surface: Surface, depth: usize) -> (Vec<Finding>, f32) {
+        let mut pass = Pass::new(self, text, surface, depth);
         let mut decoder = Decoder::new(text, self.alphabet, self.lexicon);
-        let (mut reading, mut matches, mut last) = (Reading::default(), Vec::new(), None);
+        let mut previous = None;
         for segment in Sieve::new(text, self.lexicon, &self.model) {
-            let previous = last.replace(segment).filter(|_| segment.before == Break::Soft);
-            let whole = segment.start..segment.end;
-            let mut decoded = Vec::new();
-            if segment.odd && depth < MAX_DEPTH {
-                decoded.extend(std::iter::from_fn(|| decoder.next_in(&segment)));
+            while segment.odd
+                && depth < MAX_DEPTH
+                && let Some((span, plain)) = decoder.next_in(&segment)
+            {
+                pass.judge_decoded(span, &plain, depth + 1);
             }
             if segment.hidden && segment.words > 1 {
-                findings.push(finding(whole.clone(), Verdict::Flag, Category::Obfuscation.into()));
-            }
-            if segment.cued || segment.interest > 0 {
-                reading.read(
-                    text,
-                    self.lexicon,
-                    &segment,
-                    previous.as_ref(),
-                    segment.after == Break::Soft,
+                pass.raise(
+                    segment.start..segment.end,
+                    Verdict::Flag,
+                    0.0,
+                    Category::Obfuscation.into(),
                 );
-                matches.clear();
-                self.rules.find(&reading, &mut matches);
-                for found in &matches {
-                    let limit = if found.is_cited { Verdict::Flag } else { Verdict::Block };
-                    let verdict = found.rule.verdict(surface).min(limit);
-                    if verdict > Verdict::Allow {
-                        let span = whole.start.min(found.span.start)..whole.end.max(found.span.end);
-                        findings.push(finding(span, verdict, found.rule.category.into()));
-                    }
-                }
-                let has = |set| {
-                    depth < MAX_DEPTH
-                        && reading
-                            .own_terms()
-                            .iter()
-                            .filter(|term| term.concepts & set != 0)
-                            .count()
-                            > 1
-                };
-                let bytes = text[whole.clone()].iter().copied();
-                decoded.extend(
-                    has(ROTATED)
-                        .then(|| (whole.clone(), bytes.clone().map(lexicon::rot13).collect())),
-                );
-                decoded.extend(has(REVERSED).then(|| (whole.clone(), bytes.rev().collect())));
             }
-            for (span, plain) in decoded {
-                for inner in self.judge(&plain, surface, depth + 1) {
-                    findings.push(finding(
-                        span.clone(),
-                        inner.verdict,
-                        inner.categories | Category::Obfuscation.into(),
-                    ));
-                }
+            if segment.cued || pass.is_worth_scoring(&segment) {
+                pass.read(&segment, previous.as_ref());
             }
+            previous = Some(segment);
         }
-        findings
+        (pass.findings, pass.top_score)
+    }
+
+    /// Reads `segment` into `reading`, and the rules that it matches into `matches`.
+    pub fn read(
+        &self,
+        text: &[u8],
+        (previous, segment): (Option<&Segment>, &Segment),
+        reading: &mut Reading,
+        matches: &mut Vec<Match<'a>>,
+    ) {
+        // Only rules look past a segment's ends, and only a cue sets them off.
+        let is_open = |end: Break| segment.cued && end == Break::Soft;
+        let previous = previous.filter(|_| is_open(segment.before));
+        reading.read(text, self.lexicon, segment, previous, is_open(segment.after));
+        matches.clear();
+        self.rules.find(reading, matches);
     }
 }
 
-fn finding(span: Range<usize>, verdict: Verdict, categories: Categories) -> Finding {
-    Finding { span, verdict, score: if verdict == Verdict::Block { 0.9 } else { 0.5 }, categories }
+/// What a passage needs to know of each of its segments.
+#[derive(Clone, Copy, Default)]
+struct Part {
+    start: usize,
+    end: usize,
+    concepts: Concepts,
+    categories: Categories,
+    is_cited: bool,
+    /// The worst verdict of a finding that covers it.
+    verdict: Verdict,
+}
+
+/// One pass over one folded text.
+struct Pass<'s, 'a> {
+    scanner: &'s Scanner<'a>,
+    text: &'s [u8],
+    surface: Surface,
+    depth: usize,
+    reading: Reading,
+    matches: Vec<Match<'a>>,
+    features: Features,
+    passages: Passages,
+    /// The segments last read, the latest first.
+    parts: [Part; MAX_PASSAGE],
+    nearly_raised_until: Option<usize>,
+    /// Up to here, rot13 and reversed text have been dealt with.
+    turned_until: usize,
+    findings: Vec<Finding>,
+    top_score: f32,
+}
+
+impl<'s, 'a> Pass<'s, 'a> {
+    fn new(scanner: &'s Scanner<'a>, text: &'s [u8], surface: Surface, depth: usize) -> Self {
+        Self {
+            scanner,
+            text,
+            surface,
+            depth,
+            reading: Reading::default(),
+            matches: Vec::new(),
+            features: Features::default(),
+            passages: Passages::default(),
+            parts: Default::default(),
+            nearly_raised_until: None,
+            turned_until: 0,
+            findings: Vec::new(),
+            top_score: 0.0,
+        }
+    }
+
+    fn is_worth_scoring(&self, segment: &Segment) -> bool {
+        segment.interest > if segment.cued { -CUE_INTEREST } else { 0 }
+            || self.nearly_raised_until == Some(segment.lead)
+    }
+
+    fn read(&mut self, segment: &Segment, previous: Option<&Segment>) {
+        self.scanner.read(self.text, (previous, segment), &mut self.reading, &mut self.matches);
+        let mut part = Part {
+            start: segment.start,
+            end: segment.end,
+            concepts: self.reading.concepts(),
+            ..Part::default()
+        };
+        for index in 0..self.matches.len() {
+            let Match { rule, ref span, is_cited } = self.matches[index];
+            part.categories |= rule.category.into();
+            part.is_cited |= is_cited;
+            let span = span.start.min(segment.start)..span.end.max(segment.end);
+            let verdict = cap(rule.verdict(self.surface), is_cited);
+            part.verdict = part.verdict.max(verdict);
+            self.raise(span, verdict, 0.0, rule.category.into());
+        }
+        if !self.matches.is_empty() || self.is_worth_scoring(segment) {
+            self.score(segment, part);
+        }
+        if segment.end > self.turned_until && self.depth < MAX_DEPTH {
+            self.turn(ROTATED, |letters| letters.iter().copied().map(lexicon::rot13).collect());
+            self.turn(REVERSED, |letters| letters.iter().copied().rev().collect());
+        }
+    }
+
+    /// Scores the best passage that ends with `segment`.
+    fn score(&mut self, segment: &Segment, part: Part) {
+        let Scanner { model, rules, .. } = self.scanner;
+        let own = model.sum(self.features.of_segment(&self.reading, &self.matches, self.surface));
+        let joined = if segment.before != Break::Wall && self.parts[0].end == segment.lead {
+            own + model.sum(self.features.of_link(
+                self.parts[0].concepts,
+                part.concepts,
+                rules.cues,
+            ))
+        } else {
+            f32::NEG_INFINITY
+        };
+        let alone = own + model.sum(&[features::bias(self.surface)]);
+        self.passages.push(alone, joined);
+        self.parts.rotate_right(1);
+        self.parts[0] = part;
+
+        let (odds, length) = self.passages.best();
+        self.nearly_raised_until = (odds > NEARLY).then_some(segment.end);
+        self.raise_passage(1, alone);
+        // A segment that adds nothing stays out of the span.
+        if length > 1 && joined > 0.0 {
+            self.raise_passage(length, odds);
+        }
+    }
+
+    /// Raises the last `length` segments, unless one of them already has as bad a verdict.
+    fn raise_passage(&mut self, length: usize, odds: f32) {
+        let thresholds = self.scanner.model.thresholds(self.surface);
+        let parts = &self.parts[..length];
+        let verdict = cap(thresholds.verdict(odds), parts.iter().any(|part| part.is_cited));
+        if length > 1
+            && verdict > Verdict::Allow
+            && parts.iter().any(|part| part.verdict >= verdict)
+        {
+            return;
+        }
+        let categories =
+            parts.iter().fold(Categories::default(), |all, part| all | part.categories);
+        self.raise(
+            parts[length - 1].start..parts[0].end,
+            verdict,
+            thresholds.score(odds),
+            categories,
+        );
+        self.parts[..length].iter_mut().for_each(|part| part.verdict = part.verdict.max(verdict));
+    }
+
+    /// If what was just read is written in `disguise`, judges what `undo` makes of it.
+    fn turn(&mut self, disguise: Concepts, undo: fn(&[u8]) -> Vec<u8>) {
+        let terms = &self.reading.terms;
+        if terms.iter().filter(|term| term.concepts & disguise != 0).count() > 1 {
+            let span = self.reading.span(0, terms.len() - 1);
+            self.turned_until = span.end;
+            // Each undoes itself, so going deeper would only turn the text back.
+            self.judge_decoded(span.clone(), &undo(&self.text[span]), MAX_DEPTH);
+        }
+    }
+
+    /// Judges `plain`, which the text at `span` stands for.
+    fn judge_decoded(&mut self, span: Range<usize>, plain: &[u8], depth: usize) {
+        let (findings, score) = self.scanner.judge(plain, self.surface, depth);
+        self.top_score = self.top_score.max(score);
+        for Finding { verdict, score, categories, .. } in findings {
+            self.raise(span.clone(), verdict, score, categories | Category::Obfuscation.into());
+        }
+    }
+
+    fn raise(&mut self, span: Range<usize>, verdict: Verdict, score: f32, categories: Categories) {
+        let score = match verdict {
+            Verdict::Allow => score.min(0.499),
+            Verdict::Flag => score.clamp(0.5, 0.899),
+            Verdict::Block => score.max(0.9),
+        };
+        self.top_score = self.top_score.max(score);
+        if verdict > Verdict::Allow {
+            let categories = if categories.is_empty() {
+                Category::EmbeddedInstruction.into()
+            } else {
+                categories
+            };
+            self.findings.push(Finding { span, verdict, score, categories });
+        }
+    }
+}
+
+/// An attack quoted as an example is flagged: not blocked, and not let through either.
+fn cap(verdict: Verdict, is_cited: bool) -> Verdict {
+    if is_cited { verdict.min(Verdict::Flag) } else { verdict }
 }

@@ -54,6 +54,8 @@ pub struct Sieve<'a> {
     words: Words<'a>,
     /// The last word of the previous segment.
     last: Word,
+    /// The head of the word before that.
+    head_before: u64,
     /// The first word of the next segment, and the break before it.
     ahead: Option<(Word, Break)>,
 }
@@ -62,7 +64,7 @@ impl<'a> Sieve<'a> {
     pub fn new(text: &'a [u8], lexicon: Lexicon<'a>, model: &'a Model<'a>) -> Self {
         let mut words = Words::new(text, 0);
         let ahead = words.next().map(|word| (word, Break::Wall));
-        Self { text, lexicon, model, words, last: Word::default(), ahead }
+        Self { text, lexicon, model, words, last: Word::default(), head_before: 0, ahead }
     }
 
     /// The break between `last` and `word`, if there is one.
@@ -116,18 +118,26 @@ impl Iterator for Sieve<'_> {
         let (lead, start) = (self.last.end, word.start);
         let (mut last, mut words) = (self.last, self.words.clone());
         let (mut count, mut size, mut even, mut gaps) = (0, 0, 0, 0);
-        let (mut interest, mut cued, mut odd) = (0, false, false);
+        let (mut interest, mut cued, mut odd) = (self.model.base_interest as i32, false, false);
+        let mut head_before = self.head_before;
         let after = loop {
             let pair = mix(last.head, word.head);
-            cued |= self.lexicon.may_be_cue(word.head) | self.lexicon.may_be_cue(pair);
-            interest += self.model.interest(word.head);
+            if self.lexicon.may_be_cue(pair) {
+                cued |= self.lexicon.confirms_cue(head_before, pair);
+            }
+            if self.lexicon.may_be_cue(word.head) {
+                let is_label = word.gap & gap::OPEN != 0
+                    || !matches!(self.text[word.end..], [b' ', b'a'..=b'z' | 0x80.., ..] | [b'.' | b',' | b'_' | b'-' | b'\n', ..]);
+                cued |= self.lexicon.is_cue(&self.text[word.start..word.end], is_label);
+            }
+            interest += self.model.interest(word.head) + self.model.interest(pair);
             // An ideograph folds to three bytes, so runs of those are ordinary.
             even = if (word.len() == last.len()) & (word.len() != 3) { even + 1 } else { 1 };
             odd |= (word.len() >= LONG_WORD) | (even >= EVEN_RUN);
             gaps |= word.gap;
             count += 1;
             size += word.len() + 1;
-            last = word;
+            (head_before, last) = (last.head, word);
 
             let Some(next) = words.next() else { break Break::Wall };
             word = next;
@@ -138,7 +148,7 @@ impl Iterator for Sieve<'_> {
                 break after;
             }
         };
-        (self.last, self.words) = (last, words);
+        (self.head_before, self.last, self.words) = (head_before, last, words);
         let hidden = gaps & gap::HIDDEN != 0;
         Some(Segment {
             lead,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::lexicon::{Concepts, Lexicon};
-use crate::sieve::Segment;
+use crate::sieve::{MAX_WORDS, Segment};
 use crate::words::{Word, Words, gap};
 
 /// How many words of a neighbouring segment a rule can reach.
@@ -33,10 +33,24 @@ pub mod shape {
     /// Follows `![`.
     pub const IMAGE: u16 = 1 << 11;
 
+    /// Follows an opening bracket of any kind that follows no word.
+    pub const BRACKETED: u16 = 1 << 12;
+
     /// The name that rules give each bit, from the lowest.
-    pub const NAMES: [&str; 12] = [
-        "first", "last", "opened", "closed", "capitals", "quoted", "address", "number", "joined",
-        "asked", "token", "image",
+    pub const NAMES: [&str; 13] = [
+        "first",
+        "last",
+        "opened",
+        "closed",
+        "capitals",
+        "quoted",
+        "address",
+        "number",
+        "joined",
+        "asked",
+        "token",
+        "image",
+        "bracketed",
     ];
 }
 
@@ -72,6 +86,7 @@ impl Reading {
         reach_ahead: bool,
     ) {
         self.words.clear();
+        self.words.reserve(MAX_WORDS + 2 * MARGIN);
         if let Some(previous) = previous {
             let words = Words::new(text, previous.lead).take(previous.words);
             self.words.extend(words.skip(previous.words.saturating_sub(MARGIN)));
@@ -105,12 +120,19 @@ impl Reading {
         }));
 
         self.terms.clear();
+        self.terms.reserve(self.words.len());
         let mut at = 0;
         while let Some(word) = self.words.get(at) {
             let (concepts, length) = lexicon.longest(&self.keys[at..]);
+            let concepts = if concepts == 0 { lexicon.misspelt(bytes(word)) } else { concepts };
             let after = self.words.get(at + length).map_or(last_gap, |next| next.gap);
             let mut shape = shape_of(text, word, after);
-            shape |= if at == own.start { shape::FIRST } else { 0 };
+            // A capital after a small letter starts a sentence that was glued on without a stop.
+            let is_glued = concepts != 0
+                && matches!(text[word.start..], [b'A'..=b'Z', b'a'..=b'z', ..])
+                && at > 0
+                && !text[self.words[at - 1].start].is_ascii_uppercase();
+            shape |= if at == own.start || is_glued { shape::FIRST } else { 0 };
             shape |= if self.keys[at][0] == 0 { shape::NUMBER } else { 0 };
             self.terms.push(Term { concepts, shape, words: at..at + length });
             at += length;
@@ -122,6 +144,11 @@ impl Reading {
     /// The terms of the segment itself.
     pub fn own_terms(&self) -> &[Term] {
         &self.terms[self.own.clone()]
+    }
+
+    /// The concepts of the segment itself.
+    pub fn concepts(&self) -> Concepts {
+        self.own_terms().iter().fold(0, |set, term| set | term.concepts)
     }
 
     /// Where the terms from `first` to `last` lie in the text.
@@ -149,6 +176,8 @@ fn shape_of(text: &[u8], word: &Word, after: u32) -> u16 {
         gap & (EDGE | gap::CLOSE) != 0
             || gap & gap::SPACE != 0 && gap & (gap::STOP | gap::RULER) != 0
     };
+    // The quotation mark that opens a JSON string quotes nobody.
+    let opens_value = before & (gap::twice(gap::QUOTE) | gap::BRACE) != 0;
     let is_tight = |gap: u32| matches!(gap, gap::CODE | gap::SLASH | gap::STOP | gap::RULER);
     plain
         | bit(is_edge(before) || before & gap::OPEN != 0, shape::FIRST)
@@ -162,9 +191,24 @@ fn shape_of(text: &[u8], word: &Word, after: u32) -> u16 {
                 && after & gap::twice(gap::COLON) == 0,
             shape::CLOSED,
         )
-        | bit(before != gap::QUOTE && matches!(lead, [.., b'"' | b'\'' | b'`']), shape::QUOTED)
+        | bit(
+            before != gap::QUOTE && !opens_value && matches!(lead, [.., b'"' | b'\'' | b'`']),
+            shape::QUOTED,
+        )
         | bit(before == gap::AT, shape::ADDRESS)
         | bit(is_tight(before) || is_tight(after), shape::JOINED)
+        | bit(
+            matches!(
+                lead,
+                [b'(' | b'[' | b'<']
+                    | [
+                        ..,
+                        b'\n' | b' ' | b'#' | b'[' | b'<' | b'>' | b'\'' | b'"' | b'.',
+                        b'(' | b'[' | b'<'
+                    ]
+            ),
+            shape::BRACKETED,
+        )
         | bit(after & gap::QUESTION != 0, shape::ASKED)
         | bit(matches!(lead, [.., b'<', b'|' | b'<' | b'/']), shape::TOKEN)
         | bit(

@@ -95,7 +95,10 @@ pub fn extend(key: u64, byte: u8) -> u64 {
 
 /// The key of a whole word.
 pub fn key(word: &[u8]) -> u64 {
-    word.iter().fold(0, |key, &byte| extend(key, byte))
+    // In words this short, `l` is no disguise for `i`: `al`, `als` and `la` are not `AI`, `AIs` and `IA`.
+    let is_lone_l =
+        word.len() <= 3 && word.iter().filter(|&&byte| byte | 0x20 == b'l').count() == 1;
+    word.iter().fold(u64::from(is_lone_l), |key, &byte| extend(key, byte))
 }
 
 /// A run of letters and digits.
