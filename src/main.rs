@@ -36,6 +36,8 @@ enum Command {
     Triage(commands::triage::Args),
     /// Run the triage desk as a stdio MCP server (the default)
     Desk(commands::desk::Args),
+    /// Look for prompt injection in files, folders or standard input
+    Scan(commands::scan::Args),
     /// Guard any MCP server, over stdio
     Wrap(commands::wrap::Args),
     /// Guard several MCP servers over HTTP, for a team
@@ -69,6 +71,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Triage(args)) => commands::triage::run(args),
         None => commands::desk::run(Default::default()),
         Some(Command::Desk(args)) => commands::desk::run(args),
+        Some(Command::Scan(args)) => commands::scan::run(args),
         Some(Command::Wrap(args)) => commands::wrap::run(args),
         Some(Command::Serve(args)) => commands::serve::run(args),
         Some(Command::Token(args)) => commands::token::run(args),

@@ -9,6 +9,7 @@ pub mod log;
 pub mod login;
 pub mod logout;
 pub mod review;
+pub mod scan;
 pub mod serve;
 pub mod token;
 pub mod tools;
