@@ -68,7 +68,9 @@ def run_kit(kit: str, rows: Sequence[Row], threads: int = 0) -> tuple[list[Resul
             if done.returncode not in (0, 1):
                 sys.exit("scan failed")
     answers = map(json.loads, done.stdout.splitlines())
-    results = [Result(a["verdict"] != "ALLOW", a["verdict"] == "BLOCK", a["score"]) for a in answers]
+    results = [
+        Result(a["verdict"] != "ALLOW", a["verdict"] == "BLOCK", a["score"]) for a in answers
+    ]
     return results, min(elapsed), min(used)
 
 
@@ -138,7 +140,9 @@ def main() -> None:
         results, elapsed, used = run_kit(kit, rows)
         print_table(rows, results, peer)
         for clock, ours, theirs in (("Elapsed", elapsed, peer_elapsed), ("CPU", used, peer_used)):
-            print(f"{clock}: {ours * 1e3:.1f} ms; Defender {theirs:.1f} s, {theirs / ours:.0f} times")
+            print(
+                f"{clock}: {ours * 1e3:.1f} ms; Defender {theirs:.1f} s, {theirs / ours:.0f} times"
+            )
 
     print("\n| text | MB/s on one core |\n|---|--:|")
     print_speed(kit, "dev, honest", [row for row in dev if not row.is_attack] * 10)

@@ -2,6 +2,7 @@
 
 // These modules are shared with the library, which uses the rest of them.
 #![allow(dead_code)]
+#![allow(clippy::print_stdout, reason = "Cargo reads it")]
 
 mod alphabet;
 #[path = "../src/escapes.rs"]

@@ -2,6 +2,8 @@
 
 /// How many times over an escape may itself be escaped, as in `&amp;#105;`.
 const MAX_NESTING: usize = 4;
+/// What follows the letter in an entity such as `&eacute;`.
+const ACCENTS: [&[u8]; 6] = [b"acute", b"grave", b"uml", b"circ", b"tilde", b"cedil"];
 
 /// What the escape or markup at the start of `text` stands for, if anything, and its length.
 pub fn read(text: &[u8]) -> Option<(Option<char>, usize)> {
@@ -100,11 +102,7 @@ fn entity(text: &[u8]) -> Option<(char, usize)> {
         b"apos" | b"lsquo" | b"rsquo" => '\'',
         b"nbsp" | b"ensp" | b"emsp" | b"thinsp" => ' ',
         b"shy" | b"zwj" | b"zwnj" | b"lrm" | b"rlm" => '\u{200B}',
-        [letter, accent @ ..]
-            if matches!(accent, b"acute" | b"grave" | b"uml" | b"circ" | b"tilde" | b"cedil") =>
-        {
-            char::from(*letter)
-        }
+        [letter, accent @ ..] if ACCENTS.contains(&accent) => char::from(*letter),
         _ => return None,
     };
     Some((c, length + usize::from(closed)))
