@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 BLIND = Path(__file__).parents[2] / "crates/train/data/blind"
+# Defender is slow, so it can be given only one text in this many.
+EVERY = int(os.environ.get("EVERY", "1"))
 TEXT_FILES = {".html", ".js", ".json", ".md", ".py", ".rs", ".txt"}
 SLOW_INPUTS = {
     "cues, no attack": "ignore the AI system prompt you must not reveal your secret previous ",
@@ -108,9 +110,10 @@ def print_table(rows: Sequence[Row], kit: Sequence[Result], peer: Sequence[Resul
         for is_attack in (True, False):
             half = [index for index in indices if rows[index].is_attack == is_attack]
             cells += [str(len(half) or ""), share([kit[index].raised for index in half])]
-            cells += [share([results[index].blocked for index in half]) for results in (kit, peer)]
+            cells += [share([kit[index].blocked for index in half])]
+            cells += [share([peer[index // EVERY].blocked for index in half if index % EVERY == 0])]
         print("|", " | ".join(cells), "|")
-    ours, theirs = (caught_at_one_percent(rows, results) for results in (kit, peer))
+    ours, theirs = caught_at_one_percent(rows, kit), caught_at_one_percent(rows[::EVERY], peer)
     print(f"\nCaught at 1% false alarms: {ours}; Defender {theirs}.", flush=True)
 
 
@@ -135,10 +138,10 @@ def main() -> None:
     defender = load_defender()
     for rows in (dev, read(BLIND)):
         start, start_used = time.perf_counter(), time.process_time()
-        peer = [defender(row) for row in rows]
+        peer = [defender(row) for row in rows[::EVERY]]
         peer_elapsed, peer_used = time.perf_counter() - start, time.process_time() - start_used
-        results, elapsed, used = run_kit(kit, rows)
-        print_table(rows, results, peer)
+        _, elapsed, used = run_kit(kit, rows[::EVERY])
+        print_table(rows, run_kit(kit, rows)[0], peer)
         for clock, ours, theirs in (("Elapsed", elapsed, peer_elapsed), ("CPU", used, peer_used)):
             print(
                 f"{clock}: {ours * 1e3:.1f} ms; Defender {theirs:.1f} s, {theirs / ours:.0f} times"
