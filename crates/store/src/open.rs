@@ -71,7 +71,7 @@ impl SqlStore {
             let name = path.to_str().ok_or_else(|| failure("its path is not UTF-8"))?;
             create(path).map_err(failure)?;
             let url = format!("sqlite:{}", utf8_percent_encode(name, NON_ALPHANUMERIC));
-            let pool = pool_options().max_connections(4).test_before_acquire(false);
+            let pool = pool_options().max_connections(2).test_before_acquire(false);
             let pool = pool.after_connect(|connection, _| {
                 Box::pin(async {
                     // The pool would retry a failure here in silence. The first query names it.
