@@ -51,7 +51,7 @@ pub struct Model<'a> {
     pub base_interest: f32,
     /// For content, then for tool descriptions.
     pub thresholds: [Thresholds; 2],
-    /// Signed bytes, by [`interest_index`].
+    /// Signed bytes, by `interest_index`.
     pub interests: &'a [u8; 1 << INTEREST_BITS],
     /// Signed bytes, by feature.
     pub weights: &'a [u8; 1 << WEIGHT_BITS],
