@@ -20,7 +20,6 @@ use trail::Trail;
 
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
-use crate::ledger::Recent;
 use crate::policy::{Rules, ServerPolicy};
 use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools};
 
@@ -41,7 +40,6 @@ pub struct Gateway<T = Registry> {
     own_files: OwnFiles,
     approval_wait: Duration,
     catalog: Catalog,
-    recent: Recent,
 }
 
 impl Gateway {
@@ -71,7 +69,6 @@ impl<T: Sync> Gateway<T> {
             own_files: OwnFiles::default(),
             approval_wait: APPROVAL_WAIT,
             catalog: Catalog::default(),
-            recent: Recent::default(),
         }
     }
 

@@ -96,12 +96,7 @@ impl<T: Sync> Gateway<T> {
                 items.retain(|link| !echoes.include(link));
             }
             items.extend(links::addresses(text).into_iter().map(links::address_key));
-            if verdict == Verdict::Allow {
-                self.recent.drop_repeats(&mut items);
-            }
-            if !items.is_empty() {
-                self.ledger.seen_in_result(&self.agent, &items, source, verdict)?;
-            }
+            self.ledger.seen_in_result(&self.agent, items, source, verdict)?;
         }
         Ok(())
     }

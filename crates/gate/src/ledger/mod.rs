@@ -25,7 +25,8 @@ pub use pin::{Offer, Pin, PinState, Pins};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use sighting::Provenance;
-pub(crate) use sighting::{Recent, Sighting};
+use sighting::Recent;
+pub(crate) use sighting::Sighting;
 pub use suspicion::{RaisedRead, Suspicion};
 pub use withheld::Withheld;
 pub(crate) use withheld::{Releases, span_digest};
@@ -41,6 +42,7 @@ pub struct Ledger {
     store: Arc<dyn Store>,
     pub(crate) marks: Marks,
     is_shared: bool,
+    recent: Arc<Recent>,
 }
 
 /// A value that the ledger can keep.
@@ -68,13 +70,14 @@ impl Ledger {
     /// A ledger that is gone when the process ends.
     pub fn in_memory() -> Self {
         let store = Arc::new(MemoryStore::default());
-        Self { store, marks: Marks::new(rand::random()), is_shared: false }
+        Self { store, marks: Marks::new(rand::random()), is_shared: false, recent: Arc::default() }
     }
 
     /// A ledger on `store`.
     pub async fn open(store: Arc<dyn Store>) -> Result<Self> {
         let fresh = MarkKey(rand::random());
-        let ledger = Self { store, marks: Marks::new(fresh.0), is_shared: true };
+        let ledger =
+            Self { store, marks: Marks::new(fresh.0), is_shared: true, recent: Arc::default() };
         let key = ledger.update("marks", |key| key.unwrap_or_else(|| fresh.clone())).await?;
         Ok(Self { marks: Marks::new(key.0), ..ledger })
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::sync::{Mutex, PoisonError};
 
 use jiff::{SignedDuration, Timestamp};
@@ -69,15 +70,14 @@ impl fmt::Display for Provenance {
     }
 }
 
-/// What one gateway has queued today, so that rereading a page costs no writes.
+/// Hashes of what this process has queued today, so that rereading a page costs no writes.
 #[derive(Default)]
-pub(crate) struct Recent(Mutex<(i64, HashSet<String>)>);
+pub(super) struct Recent(Mutex<(i64, HashSet<u64>)>);
 
 impl Recent {
-    const MAX_BYTES: usize = 256;
-    const MAX_ITEMS: usize = 10_000;
+    const MAX_ITEMS: usize = 20_000;
 
-    pub fn drop_repeats(&self, items: &mut Vec<String>) {
+    fn drop_repeats(&self, agent: &str, verdict: Verdict, items: &mut Vec<String>) {
         let today = Timestamp::now().as_second() / DAY.as_secs();
         let (day, seen) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         items.retain(|item| {
@@ -85,7 +85,7 @@ impl Recent {
                 *day = today;
                 seen.clear();
             }
-            item.len() > Self::MAX_BYTES || !seen.contains(item) && seen.insert(item.clone())
+            seen.insert(seen.hasher().hash_one((agent, verdict == Verdict::Allow, item)))
         });
     }
 }
@@ -101,14 +101,18 @@ impl Ledger {
     pub(crate) fn seen_in_result(
         &self,
         agent: &str,
-        items: &[String],
+        mut items: Vec<String>,
         source: &str,
         verdict: Verdict,
     ) -> Result<()> {
+        self.recent.drop_repeats(agent, verdict, &mut items);
+        if items.is_empty() {
+            return Ok(());
+        }
         let (source, at) = (source.to_owned(), Timestamp::now());
         self.store.write_later(match verdict {
-            Verdict::Allow => rows(agent, items, &Sighting::Result { source, at })?,
-            _ => rows(agent, items, &FlaggedSighting { source, at, verdict })?,
+            Verdict::Allow => rows(agent, &items, &Sighting::Result { source, at })?,
+            _ => rows(agent, &items, &FlaggedSighting { source, at, verdict })?,
         });
         Ok(())
     }
