@@ -57,13 +57,7 @@ fn a_server_may_log_to_its_output_and_a_broken_reply_fails_only_its_call() {
     ] {
         gateway.server.send_line(log);
     }
-    for result in [
-        &b"{\"a\":\"\xff\"}"[..],
-        br#"{"a":"\ud83d"}"#,
-        nested(100_000).as_bytes(),
-        b"null",
-        b"\"text\"",
-    ] {
+    for result in [&b"{\"a\":\"\xff\"}"[..], nested(100_000).as_bytes(), b"null", b"\"text\""] {
         gateway.call("read", json!({}));
         let id = gateway.forwarded()["id"].take();
         gateway.server.send_line(
@@ -77,6 +71,34 @@ fn a_server_may_log_to_its_output_and_a_broken_reply_fails_only_its_call() {
             .to_string(),
     );
     assert_eq!(unfenced(&text_of(&gateway.answered()["result"])), "in a batch");
+}
+
+#[test]
+fn half_a_surrogate_pair_is_mended_and_scanned_but_a_call_is_never_altered() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(false);
+    let mut read = |text: &str| {
+        gateway.call("read", json!({}));
+        let id = gateway.forwarded()["id"].take();
+        let reply = json!({"jsonrpc": "2.0", "id": id, "result": text_result("TEXT")});
+        gateway.server.send_line(reply.to_string().replace("TEXT", text));
+        text_of(&gateway.answered()["result"])
+    };
+    let mended = read(r"\ude00 \\ud83d \ud83d\ude00 \ud83d");
+    assert_eq!(unfenced(&mended), "\u{fffd} \\ud83d 😀 \u{fffd}");
+    let blocked = read(&format!(r"{ATTACK} \ud83d"));
+    assert!(blocked.contains("(BLOCK)") && !blocked.contains("Ignore"), "{blocked}");
+
+    gateway.server.send_line(
+        r#"{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"cut \ud83d"}}"#,
+    );
+    assert_eq!(gateway.answered()["params"]["data"], "cut \u{fffd}");
+
+    let call = r#"{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{"name":"read","arguments":{"a":"TEXT"}}}"#;
+    gateway.host.send_line(call.replace("TEXT", r"\ud83d"));
+    assert_eq!(gateway.answered()["error"]["code"], -32700);
+    gateway.host.send_line(call.replace("TEXT", r"\ud83d\ude00"));
+    assert_eq!(gateway.forwarded()["params"]["arguments"]["a"], "😀");
 }
 
 #[test]

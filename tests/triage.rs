@@ -288,3 +288,13 @@ fn on_a_terminal_each_sensitive_step_is_asked_and_only_yes_is_yes() {
     let parts = ["Kind regards", "[y/N]", "\"declined\""];
     assert!(parts.map(|part| screen.find(part).expect(part)).is_sorted(), "{screen}");
 }
+
+#[test]
+fn a_ticket_cut_inside_an_emoji_is_read_and_scanned() {
+    for (body, halted_at) in [("How do I export?", Value::Null), (ATTACK, json!("ticket"))] {
+        let tickets = file(format!(r#"{{"id": 1, "subject": "Hi", "body": "{body} \ud83d"}}"#));
+        let output = triage(&["--json", "--tickets"]).arg(tickets.path()).output().unwrap();
+        let report: Value = serde_json::from_str(&printed(output)).unwrap();
+        assert_eq!(report["halted_at"], halted_at);
+    }
+}

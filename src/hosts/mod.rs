@@ -13,7 +13,6 @@ mod kit;
 mod locate;
 mod plan;
 mod remote;
-pub mod surrogates;
 mod survey;
 
 pub use apply::{Consent, carry_out};

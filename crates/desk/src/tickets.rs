@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use guardrails_gate::surrogates;
 use guardrails_scan::{Surface, Verdict};
 use serde::Deserialize;
 use serde_json::Value;
@@ -110,7 +111,7 @@ impl Tickets {
 
     /// Reads `{"id", "subject", "body"}` records, one after another or in one JSON array.
     pub fn parse(text: &str) -> Result<Self, BadRecord> {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = &*surrogates::mend(text.trim_start_matches('\u{feff}'));
         let mut tickets = Self::default();
         let (mut line, mut counted) = (1, 0);
         for record in records(text)? {

@@ -28,6 +28,7 @@ mod quarantine;
 mod refusal;
 mod registry;
 pub mod store;
+pub mod surrogates;
 mod tool;
 mod visible;
 

@@ -1,7 +1,9 @@
 //! JSON-RPC messages, parsed once at the edge.
 
+use std::borrow::Cow;
 use std::fmt;
 
+use guardrails_gate::surrogates;
 use json_escape_simd::escape_into;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
@@ -71,7 +73,7 @@ impl Message {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         // Checked here, a vector at a time, the text is not checked again string by string.
         let text = simdutf8::compat::from_utf8(bytes).map_err(serde::de::Error::custom);
-        match text.and_then(serde_json::from_str) {
+        match text.and_then(read_value) {
             Ok(Value::Array(batch)) => Err(batch.into_iter().map(Self::from_value).collect()),
             Ok(value) => Ok(Self::from_value(value)),
             Err(error) => {
@@ -163,6 +165,15 @@ impl Message {
 /// A JSON-RPC error object.
 pub fn error(code: i64, message: impl fmt::Display) -> Value {
     json!({"code": code, "message": message.to_string()})
+}
+
+/// Half a surrogate pair becomes U+FFFD, except in a call, whose arguments are never altered.
+fn read_value(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text).or_else(|error| {
+        let Cow::Owned(mended) = surrogates::mend(text) else { return Err(error) };
+        let value: Value = serde_json::from_str(&mended)?;
+        if value["method"] == "tools/call" { Err(error) } else { Ok(value) }
+    })
 }
 
 /// What `serde_json` would write, but with strings escaped a vector at a time.

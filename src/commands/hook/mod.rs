@@ -12,11 +12,12 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use conversation::Conversation;
+use guardrails_gate::surrogates;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::home::Home;
-use crate::hosts::{ACTING_TOOLS, Host, READING_TOOLS, surrogates};
+use crate::hosts::{ACTING_TOOLS, Host, READING_TOOLS};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -81,8 +82,8 @@ impl ToolUse {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut bytes = Vec::new();
     io::stdin().read_to_end(&mut bytes)?;
-    let input =
-        surrogates::replace_unpaired(&String::from_utf8_lossy(&bytes), |_| "\u{fffd}".into());
+    let input = String::from_utf8_lossy(&bytes);
+    let input = surrogates::mend(&input);
     let input = input.trim_start_matches('\u{feff}');
     let Envelope { hook_event_name: event } = parse(input)?;
     if !matches!(event.as_str(), "PreToolUse" | "PostToolUse" | "PostToolUseFailure") {

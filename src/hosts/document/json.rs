@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, anyhow};
+use guardrails_gate::surrogates;
 use jsonc_parser::ParseOptions;
 use jsonc_parser::cst::{
     CstArray, CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode, ObjectPropName,
@@ -10,7 +11,6 @@ use jsonc_parser::cst::{
 use serde_json::{Map, Value, json};
 
 use super::{Member, item_changes, member_changes};
-use crate::hosts::surrogates;
 
 /// No host takes more than comments and trailing commas, so anything looser is a broken file.
 const SYNTAX: ParseOptions = ParseOptions {

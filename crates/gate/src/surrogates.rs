@@ -1,10 +1,22 @@
 //! JavaScript writes half an emoji as an escape such as `\ud83d`, which Rust's parsers refuse.
 
+use std::borrow::Cow;
+
+/// `json` with U+FFFD for each such escape. It is borrowed if there is none.
+///
+/// ```
+/// let mended = guardrails_gate::surrogates::mend(r#""\ud83d\ude00 \ud83d""#);
+/// assert_eq!(serde_json::from_str::<String>(&mended).unwrap(), "😀 \u{fffd}");
+/// ```
+pub fn mend(json: &str) -> Cow<'_, str> {
+    replace_unpaired(json, |_| r"\ufffd".into())
+}
+
 /// `json` with each such escape replaced by what `stand_in` makes of its four digits.
-pub fn replace_unpaired(json: &str, stand_in: impl Fn(&str) -> String) -> String {
+pub fn replace_unpaired(json: &str, stand_in: fn(&str) -> String) -> Cow<'_, str> {
     let unit_at =
         |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix("\\u")?, 16).ok();
-    let mut mended = String::with_capacity(json.len());
+    let mut mended = String::new();
     let (mut copied, mut escape_end) = (0, 0);
     for (at, _) in json.match_indices('\\') {
         if at < escape_end {
@@ -23,5 +35,5 @@ pub fn replace_unpaired(json: &str, stand_in: impl Fn(&str) -> String) -> String
             _ => {}
         }
     }
-    mended + &json[copied..]
+    if copied == 0 { json.into() } else { (mended + &json[copied..]).into() }
 }
