@@ -64,6 +64,56 @@ fn each_call_has_its_decision_reason_approver_verdict_and_duration_but_no_result
 }
 
 #[test]
+fn a_call_that_stops_short_of_the_gate_has_its_line() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).modern(false);
+    gateway.call("read", json!({}));
+    for _ in 0..2 {
+        let request = gateway.server.receive();
+        gateway.server.reply(&request, json!({"tools": [], "nextCursor": "again"}));
+    }
+    gateway.refusal();
+
+    let call = |id: u64, key: &str, value: Value| {
+        let params = json!({"name": "read", key: value});
+        json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params})
+    };
+    let mut plain = call(1, "arguments", json!({}));
+    gateway.host.send(plain.clone());
+    let running = gateway.forwarded();
+    for refused in [
+        plain.clone(),
+        json!([plain]),
+        call(2, "arguments", json!([])),
+        call(3, "requestState", json!("forged")),
+        call(4, "_meta", json!({"io.modelcontextprotocol/protocolVersion": "1999-01-01"})),
+    ] {
+        gateway.host.send_line(refused.to_string());
+        assert!(gateway.answered()["error"].is_object(), "{refused}");
+    }
+    gateway.server.reply(&running, text_result("fine"));
+    gateway.answered();
+    plain.as_object_mut().unwrap().remove("id");
+    gateway.host.send(plain);
+    assert!(gateway.finish().success());
+
+    let brief = |event: &Value| json!([event["tool"], event["decision"], event["reason"]]);
+    assert_eq!(
+        json!(home.log().iter().map(brief).collect::<Vec<_>>()),
+        json!([
+            ["read", "refused", "unreadable tool list"],
+            ["read", "refused", "id already in use"],
+            ["read", "refused", "sent in a batch"],
+            ["read", "refused", "malformed call"],
+            ["read", "refused", "unusable requestState"],
+            ["read", "refused", "unknown protocol version"],
+            ["read", "ran", "read-only"],
+            ["read", "refused", "no id"],
+        ])
+    );
+}
+
+#[test]
 fn log_follows() {
     let home = Home::new();
     let mut follow = home.command(&["log", "--follow", "--json"]);

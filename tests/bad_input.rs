@@ -156,6 +156,9 @@ fn calls_to_a_server_that_hangs_are_bounded_and_can_be_cancelled() {
     gateway.host.notify("notifications/cancelled", json!({"requestId": last}));
     gateway.forwarded();
     assert_works(&mut gateway);
+    eventually("the refusal's line", || {
+        home.stdout(&["log", "--decision=refused"]).contains("too much in flight").then_some(())
+    });
 }
 
 #[test]

@@ -11,7 +11,7 @@ use super::Gateway;
 use super::catalog::{Entry, Standing};
 use crate::guards::credentials;
 use crate::guards::links::{self, Link};
-use crate::ledger::{Concern, Decision, Event, Sighting};
+use crate::ledger::{Concern, Sighting};
 use crate::policy::{Confirm, Rule, Tier};
 use crate::visible::plain_name;
 use crate::{Call, Confirmer, Refusal, Verdict, json, store};
@@ -81,10 +81,8 @@ impl<T: Sync> Gateway<T> {
     /// are noted as the agent's own, so that the answer cannot make them known.
     pub async fn admit_read(&self, method: &str, subject: &Value) -> Result<(), Refusal> {
         let strings = json::strings(subject);
-        self.refuse_own_names(&strings).await.inspect_err(|refusal| {
-            let (agent, server, why) = (&self.agent, &self.server, refusal.reason());
-            self.ledger.record_later(Event::new(agent, server, method, Decision::Refused, why));
-        })?;
+        let checked = self.refuse_own_names(&strings).await;
+        checked.inspect_err(|refusal| self.record_refusal(method, refusal.reason()))?;
         let keys = links::as_read_back(&strings);
         if !keys.is_empty() {
             self.ledger.seen_in_arguments(&self.agent, &keys).await?;

@@ -12,6 +12,15 @@ use crate::{Call, Outcome};
 
 const MAX_ARGUMENT_BYTES: usize = 2048;
 
+impl<T> Gateway<T> {
+    /// Records a request that was stopped before [`invoke`](Self::invoke) could see it. `origin` is
+    /// its tool or method.
+    pub fn record_refusal(&self, origin: &str, reason: &'static str) {
+        let event = Event::new(&self.agent, &self.server, origin, Decision::Refused, reason);
+        self.ledger.record_later(event);
+    }
+}
+
 pub struct Trail<'a, T> {
     gateway: &'a Gateway<T>,
     call: &'a Call,

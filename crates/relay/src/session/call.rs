@@ -49,15 +49,19 @@ impl Tools<Round<'_>> for Upstream {
 
 impl Exchange {
     pub async fn call_tool(&mut self) -> Reply {
-        let mut call = self.take_call()?;
+        let mut call = self.take_call().inspect_err(|_| self.record_if_call("malformed call"))?;
         let is_known = || self.session.gateway.knows(call.tool());
         let mut reply = match self.fetch_tools_unless(is_known).await {
             Ok(()) => {
-                self.check_headers(&call)?;
-                let was_dismissed = self.resume(&mut call).await?;
+                self.check_headers(&call)
+                    .inspect_err(|_| self.record_if_call("header mismatch"))?;
+                let resumed = self.resume(&mut call).await;
+                let was_dismissed =
+                    resumed.inspect_err(|_| self.record_if_call("unusable requestState"))?;
                 self.invoke(call, was_dismissed).await
             }
             Err(error) => {
+                self.record_if_call("unreadable tool list");
                 let why = error["message"].as_str().unwrap_or_default().trim_end_matches('.');
                 Outcome::Failed(NoReply::NotSent(why.into())).into_reply()
             }

@@ -51,7 +51,10 @@ impl Exchange {
     pub async fn run(mut self) {
         let mut reply =
             match protocol::narrow_request(&self.request.method, &mut self.request.params) {
-                Err(refusal) => Err(refusal),
+                Err(refusal) => {
+                    self.record_if_call("unknown protocol version");
+                    Err(refusal)
+                }
                 Ok(()) if self.request.method == "tools/call" => self.call_tool().await,
                 Ok(()) if self.request.method == "tools/list" => self.list_tools().await,
                 Ok(()) => self.relay().await,
@@ -174,6 +177,10 @@ impl Exchange {
             protocol::narrow_result(method, result).map_err(|why| NoReply::Unknown(why.into()))?;
         }
         Ok(reply)
+    }
+
+    pub fn record_if_call(&self, reason: &'static str) {
+        self.session.record_if_call(&self.request.method, &self.request.params, reason);
     }
 
     /// Lets the host's next message go ahead.

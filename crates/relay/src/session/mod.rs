@@ -92,6 +92,7 @@ impl Session {
             Message::Request(request) => {
                 let place = self.place(&request, size)?;
                 let cancel = self.requests().open(&request.id).ok_or_else(|| {
+                    self.record_if_call(&request.method, &request.params, "id already in use");
                     Message::error(Value::Null, code::INVALID_REQUEST, "that id is already in use")
                 })?;
                 let (session, outbox) = (self.clone(), outbox.clone());
@@ -156,12 +157,20 @@ impl Session {
         self.set_unprompted(None);
     }
 
+    /// Gives a call that stops short of the gate its line in the audit trail.
+    pub(crate) fn record_if_call(&self, method: &str, params: &Value, reason: &'static str) {
+        if method == "tools/call" {
+            self.gateway.record_refusal(params["name"].as_str().unwrap_or(method), reason);
+        }
+    }
+
     fn receive_notification(self: &Arc<Self>, notification: Notification, size: usize) {
         if notification.method == CANCELLED {
             return self.requests().cancel(&notification.params);
         }
         // Anything else without an id would be a request that nobody can approve or answer.
         if !notification.method.starts_with("notifications/") {
+            self.record_if_call(&notification.method, &notification.params, "no id");
             return tracing::warn!("dropped a request without an id");
         }
         let Some(place) = self.places(size) else {
@@ -193,6 +202,7 @@ impl Session {
 
     fn place(&self, request: &Request, size: usize) -> Result<OwnedSemaphorePermit, Message> {
         self.places(size).ok_or_else(|| {
+            self.record_if_call(&request.method, &request.params, "too much in flight");
             let why =
                 format!("too much is in flight (at most {MAX_IN_FLIGHT} requests or 256 MiB)");
             Message::error(request.id.clone(), code::BUSY, why)

@@ -64,7 +64,7 @@ async fn read(mut lines: Lines<Input>, session: Arc<Session>, outbox: Outbox) {
         let refusals = match line.map_or_else(|oversize| Ok(Err(oversize)), Message::parse) {
             Ok(Ok(message)) => session.receive(message, size, &outbox).err().into_iter().collect(),
             Ok(Err(malformed)) => vec![malformed.refusal()],
-            Err(batch) => refuse_batch(batch),
+            Err(batch) => refuse_batch(batch, &session),
         };
         for refusal in refusals {
             let _ = outbox.send(refusal).await;
@@ -74,14 +74,14 @@ async fn read(mut lines: Lines<Input>, session: Arc<Session>, outbox: Outbox) {
 }
 
 /// Only one past revision had batches. Each request in one gets an error, so none is left waiting.
-fn refuse_batch(batch: Vec<Result<Message, Malformed>>) -> Vec<Message> {
-    let mut ids: Vec<_> = batch
-        .into_iter()
-        .filter_map(|element| match element {
-            Ok(Message::Request(Request { id, .. })) => Some(id),
-            _ => None,
-        })
-        .collect();
+fn refuse_batch(batch: Vec<Result<Message, Malformed>>, session: &Session) -> Vec<Message> {
+    let mut ids = Vec::new();
+    for message in batch.into_iter().flatten() {
+        if let Message::Request(Request { id, method, params }) = message {
+            session.record_if_call(&method, &params, "sent in a batch");
+            ids.push(id);
+        }
+    }
     if ids.is_empty() {
         ids.push(serde_json::Value::Null);
     }
