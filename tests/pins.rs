@@ -160,6 +160,23 @@ fn two_different_tools_under_one_name_are_both_left_out() {
 }
 
 #[test]
+fn two_different_tools_under_one_name_are_left_out_across_pages_too() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    let first = json!({"tools": standard_tools()[..2], "nextCursor": "second"});
+    let second = json!({"tools": [tool("read", json!({})), standard_tools()[1]]});
+    gateway.request("tools/list", json!({}));
+    // The host's page, and then the gateway's own walk through both.
+    for page in [&first, &first, &second] {
+        let request = gateway.server.receive();
+        gateway.server.reply(&request, page.clone());
+    }
+    assert_eq!(names(gateway.answered()["result"]["tools"].as_array().unwrap()), ["fetch"]);
+    assert!(gateway.refuses("read", json!({})).contains("two different tools"));
+    gateway.runs("fetch", json!({}), "the same on both pages");
+}
+
+#[test]
 fn a_list_whose_pages_never_end_fails_the_call() {
     let home = Home::new();
     let mut gateway = home.wrap("files", &[]).legacy(true);

@@ -72,6 +72,10 @@ impl Entry {
         self.definition["annotations"]["openWorldHint"] != false
     }
 
+    fn is_ambiguous(&self) -> bool {
+        matches!(self.standing, Standing::Ambiguous)
+    }
+
     /// The definition that a host may see, if any.
     fn shown(&self) -> Option<Value> {
         let held = matches!(self.standing, Standing::Poisoned(..) | Standing::Ambiguous);
@@ -159,7 +163,9 @@ impl<T: Sync> Gateway<T> {
 
         let entries = offered.into_iter().filter_map(|(name, offered)| {
             let mut entry = self.entry(name, offered, pins.tools.get(name)?);
-            if ambiguous.contains(name) {
+            // A page cannot show that the twin on another page has gone.
+            let had_twin = || self.catalog.get(name).is_some_and(|known| known.is_ambiguous());
+            if ambiguous.contains(name) || listing == Listing::Page && had_twin() {
                 entry.standing = Standing::Ambiguous;
             }
             Some((name.to_owned(), Arc::new(entry)))
