@@ -850,6 +850,8 @@ fn the_diff_shows_no_credential_and_no_control_character() {
     let text = "{\"mcpServers\": {\"a\\u001b[2J\": {\"command\": \"a\"}, // \x1b[2J \u{202e}
         \"b\": {\"command\": \"b\", \"env\": {\"API_TOKEN\": \"hunter2-a\", \"MODE\": \"visible\"},
         \"args\": [\"--api-key\", \"hunter2-b\", \"--token=hunter2-c\", \"pg://u:hunter2-d@example.com\"]},
+        \"d\": {\"command\": \"d\", \"env\": {\"GITHUB_PAT\": \"hunter2-f\", \"DB_PASS\": \"hunter2-g\"},
+        \"args\": [\"--header\", \"X-Api-Key: hunter2-h\", \"--header\", \"X-Team: readable\"]},
         \"c\": {\"url\": \"https://example.com\", \"headers\": {\"Authorization\": \"Bearer hunter2-e\"}}}}";
     let home = Home::with(&[(CURSOR, text)]);
     for command in ["install --yes", "uninstall --yes"] {
@@ -859,8 +861,9 @@ fn the_diff_shows_no_credential_and_no_control_character() {
             printed.contains("visible") && printed.contains(r"\u{1b}[2J \u{202e}"),
             "{printed}"
         );
+        assert!(printed.contains("X-Team: readable"), "{printed}");
         assert!(!printed.contains("hunter2") && !printed.contains("\x1b[2J"), "{printed}");
-        assert_eq!(home.read(CURSOR).matches("hunter2").count(), 5);
+        assert_eq!(home.read(CURSOR).matches("hunter2").count(), 8);
     }
 }
 

@@ -289,6 +289,20 @@ fn the_servers_secrets_are_masked_and_never_stored() {
 }
 
 #[test]
+fn a_secrets_name_is_known_in_any_style() {
+    let home = Home::new();
+    let names =
+        [("subscriptionKey", true), ("githubPat", true), ("monkey", false), ("gitAuthor", false)];
+    let mut wrap = home.command(&["wrap", "--name", "env"]);
+    wrap.envs(names.map(|(name, _)| (name, format!("the-value-of-{name}"))));
+    let mut gateway = Wrapped::start(&mut wrap).legacy(false);
+    for (name, is_secret) in names {
+        let result = gateway.runs("read", json!({}), &format!("the-value-of-{name}"));
+        assert_eq!(!result.contains(name), is_secret, "{result}");
+    }
+}
+
+#[test]
 fn our_markers_and_placeholders_are_not_written_over_data() {
     let home = Home::with_policy("servers.files.tools.write.allow_when = 'true'");
     let mut source = with_secrets(&home);

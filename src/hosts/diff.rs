@@ -68,6 +68,10 @@ fn collect_secrets(name: &str, value: &Value, secrets: &mut Vec<String>) {
             secrets.extend([text.clone(), escaped[1..escaped.len() - 1].to_owned()]);
         }
         Value::String(text) => {
+            // A header, as in `--header "Authorization: Bearer ..."`.
+            if let Some((header, value)) = text.split_once(':') {
+                secrets.extend(names_a_secret(header).then(|| value.trim().to_owned()));
+            }
             let Ok(url) = Url::parse(text) else { return };
             let pairs =
                 url.query().unwrap_or_default().split('&').flat_map(|it| it.split_once('='));

@@ -36,7 +36,7 @@ pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
 pub use gateway::{APPROVAL_WAIT, CONSOLE_PATH, Gateway, Listing, Paused};
 pub use guardrails_scan::{Categories, Category, Verdict};
-pub use guards::secrets::Secrets;
+pub use guards::secrets::{Secrets, is_secret_name};
 pub use ledger::Ledger;
 pub use outcome::Outcome;
 pub use quarantine::{Route, Screened, Untrusted};

@@ -9,10 +9,10 @@ use crate::json;
 
 /// Shorter values turn up in honest text.
 const MIN_LENGTH: usize = 16;
-const SECRET_PARTS: [&str; 7] =
-    ["SECRET", "TOKEN", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "AUTHORIZATION"];
-const SECRET_WORDS: [&str; 9] =
-    ["KEY", "KEYS", "APIKEY", "PAT", "PASS", "AUTH", "COOKIE", "DSN", "BEARER"];
+const SECRET_PARTS: [&str; 8] =
+    ["SECRET", "TOKEN", "PASSW", "PASSPHRASE", "CREDENTIAL", "AUTHORIZATION", "COOKIE", "BEARER"];
+/// These count only as whole words, because of the likes of `GIT_AUTHOR_NAME`.
+const SECRET_WORDS: [&str; 7] = ["KEY", "KEYS", "APIKEY", "PAT", "PASS", "AUTH", "DSN"];
 const URL_RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
@@ -86,10 +86,23 @@ fn spellings(value: &str) -> [String; 5] {
     ]
 }
 
-fn is_secret_name(name: &str) -> bool {
+/// Whether a variable, header or query parameter of this name holds a secret.
+///
+/// ```
+/// use guardrails_gate::is_secret_name;
+///
+/// assert!(is_secret_name("X-Api-Key") && is_secret_name("accessKey"));
+/// assert!(!is_secret_name("KEYBOARD"));
+/// ```
+pub fn is_secret_name(name: &str) -> bool {
+    let mut words = String::new();
+    for (previous, c) in " ".chars().chain(name.chars()).zip(name.chars()) {
+        words.extend((previous.is_lowercase() && c.is_uppercase()).then_some('_'));
+        words.push(c.to_ascii_uppercase());
+    }
     let name = name.to_ascii_uppercase();
     SECRET_PARTS.iter().any(|part| name.contains(part))
-        || name.split(['_', '-', '.']).any(|word| SECRET_WORDS.contains(&word))
+        || words.split(['_', '-', '.']).any(|word| SECRET_WORDS.contains(&word))
 }
 
 fn is_path(value: &str) -> bool {
