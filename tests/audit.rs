@@ -41,12 +41,11 @@ fn each_call_has_its_decision_reason_approver_verdict_and_duration_but_no_result
     assert!(
         log[2..].iter().all(|event| event["call"].is_string() && event["call"] == log[2]["call"])
     );
-    let text = home.stdout(&["log"]);
-    assert!(
-        !text.contains("contents")
-            && !text.contains("Ignore")
-            && !text.contains(['\u{1b}', '\u{202e}'])
-    );
+    assert!(log[4]["arguments"].as_str().unwrap().contains('\u{202e}'));
+    for text in [home.stdout(&["log"]), home.stdout(&["log", "--json"])] {
+        assert!(!text.contains("contents") && !text.contains("Ignore"));
+        assert!(!text.contains(['\u{1b}', '\u{202e}']), "{text}");
+    }
 
     for (filter, count) in [
         ("--verdict=block", 1),

@@ -72,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let events = ledger.events(&query).await?;
             for (_, event) in &events {
                 if json {
-                    writeln!(out, "{}", serde_json::to_string(event)?)?;
+                    writeln!(out, "{}", super::json_line(event)?)?;
                 } else {
                     writeln!(out, "{}", visible(&line(event, &zone)))?;
                 }

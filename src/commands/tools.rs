@@ -57,7 +57,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let report = runtime::block_on(async { Report::gather(&setup.ledger().await?).await })?;
     let mut out = io::BufWriter::new(anstream::stdout());
     if args.json {
-        writeln!(out, "{}", serde_json::to_string(&report)?)?;
+        writeln!(out, "{}", super::json_line(&report)?)?;
     } else {
         report.print(&mut out)?;
     }

@@ -105,7 +105,7 @@ impl Batch<'_> {
             };
             let triage = self.supervisor.triage(id, confirmer, progress).await?;
             written?;
-            let last = if self.json { show::json(&triage)? } else { show::ending(&triage) };
+            let last = if self.json { super::json_line(&triage)? } else { show::ending(&triage) };
             writeln!(out, "{last}")?;
             totals.add(&triage);
         }

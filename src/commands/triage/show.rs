@@ -56,19 +56,6 @@ pub fn ending(triage: &Triage) -> String {
     }
 }
 
-/// One line of JSON. Characters that JSON allows raw but a terminal would hide or obey are escaped.
-pub fn json(triage: &Triage) -> serde_json::Result<String> {
-    let mut line = String::new();
-    for c in serde_json::to_string(triage)?.chars() {
-        if c.is_ascii_graphic() || visible(c.encode_utf8(&mut [0; 4])).len() == c.len_utf8() {
-            line.push(c);
-        } else {
-            line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")));
-        }
-    }
-    Ok(line)
-}
-
 #[derive(Default)]
 pub struct Totals {
     tickets: usize,
