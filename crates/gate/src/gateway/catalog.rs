@@ -1,7 +1,7 @@
 //! The tools that a server lists, set against their pins.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use guardrails_scan::Surface;
 use jsonschema::Validator;
@@ -33,10 +33,9 @@ pub struct Catalog {
 pub struct Entry {
     /// The pinned definition, or the offered one if there is no other.
     pub definition: Value,
-    /// The digest of what the server offers now.
-    pub pin: String,
     pub rules: Rules,
     pub standing: Standing,
+    pin: OnceLock<String>,
 }
 
 pub enum Standing {
@@ -68,6 +67,15 @@ impl Catalog {
 }
 
 impl Entry {
+    /// The digest of what the server offers now. Only a call that needs a person needs it.
+    pub fn pin(&self) -> &str {
+        self.pin.get_or_init(|| match &self.standing {
+            Standing::Unaccepted(offered) | Standing::Poisoned(offered, _) => digest_value(offered),
+            Standing::Declared(_) | Standing::Pinned => digest_value(&self.definition),
+            Standing::Ambiguous | Standing::Unlisted => String::new(),
+        })
+    }
+
     pub fn is_open_world(&self) -> bool {
         self.definition["annotations"]["openWorldHint"] != false
     }
@@ -116,21 +124,35 @@ impl<T: Sync> Gateway<T> {
         for definition in &mut definitions {
             self.secrets.mask_value(definition, &|| "[masked]".into());
         }
-        let mut first_of = HashMap::new();
-        let mut ambiguous = HashSet::new();
-        let mut offered = Vec::new();
-        for (name, definition) in definitions.iter().filter_map(|tool| Some((name_of(tool)?, tool)))
-        {
-            match first_of.insert(name, definition) {
-                None => offered.push((name, definition)),
-                Some(other) if other != definition => drop(ambiguous.insert(name)),
-                // Pages may overlap.
-                Some(_) => {}
-            }
-        }
+        let (offered, ambiguous) = by_name(definitions);
+        let pins = self.set_against_pins(&offered, listing).await?;
+        let entries = offered.into_iter().filter_map(|(name, offered)| {
+            let pin = pins.tools.get(&name)?;
+            // A page cannot show that the twin on another page has gone.
+            let had_twin = || self.catalog.get(&name).is_some_and(|known| known.is_ambiguous());
+            let (definition, standing) =
+                if ambiguous.contains(&name) || listing == Listing::Page && had_twin() {
+                    (offered, Standing::Ambiguous)
+                } else {
+                    standing(offered, pin)
+                };
+            let entry = self.entry(&name, definition, standing);
+            Some((name, entry))
+        });
+        let entries: Vec<_> = entries.collect();
+        let shown = entries.iter().filter_map(|(_, entry)| entry.shown()).collect();
+        self.catalog.put(entries, listing);
+        Ok(shown)
+    }
 
+    /// Updates the stored pins, and records each definition that is newly held.
+    async fn set_against_pins(
+        &self,
+        offered: &[(String, Value)],
+        listing: Listing,
+    ) -> Result<Pins> {
         let mut held = Vec::new();
-        let set_against_pins = |pins: Option<Pins>| {
+        let update = |pins: Option<Pins>| {
             let first_sight = pins.is_none() && listing == Listing::Whole;
             let mut pins = pins.unwrap_or_else(|| Pins {
                 server_id: self.server_id.clone(),
@@ -138,42 +160,24 @@ impl<T: Sync> Gateway<T> {
                 ..Pins::default()
             });
             held.clear();
-            for &(name, definition) in &offered {
+            for (name, definition) in offered {
                 let old = pins.tools.remove(name);
-                let was_offered =
-                    old.as_ref().and_then(|old| Some(old.offer.as_ref()?.digest.clone()));
-                let pin = self.pin(name, definition, old, first_sight);
-                if let Some(offer) =
-                    pin.offer.as_ref().filter(|o| Some(&o.digest) != was_offered.as_ref())
+                let (pinned, old_offer) = old.map_or((None, None), |old| (old.pinned, old.offer));
+                let pin = self.pin(name, definition, pinned, first_sight);
+                if let Some(Offer { digest, verdict, categories, .. }) = &pin.offer
+                    && old_offer.is_none_or(|old| old.digest != *digest)
                 {
                     let (name, state) = (pin.shown_name(name), pin.state().to_string());
                     let event = Event::new(&self.agent, &self.server, name, Decision::Held, &state);
-                    held.push(Event {
-                        verdict: Some(offer.verdict),
-                        categories: offer.categories,
-                        ..event
-                    });
+                    held.push(Event { verdict: Some(*verdict), categories: *categories, ..event });
                 }
-                pins.tools.insert(name.into(), pin);
+                pins.tools.insert(name.clone(), pin);
             }
             pins
         };
-        let pins = self.ledger.update(&self.server_id, set_against_pins).await?;
+        let pins = self.ledger.update(&self.server_id, update).await?;
         held.into_iter().for_each(|event| self.ledger.record_later(event));
-
-        let entries = offered.into_iter().filter_map(|(name, offered)| {
-            let mut entry = self.entry(name, offered, pins.tools.get(name)?);
-            // A page cannot show that the twin on another page has gone.
-            let had_twin = || self.catalog.get(name).is_some_and(|known| known.is_ambiguous());
-            if ambiguous.contains(name) || listing == Listing::Page && had_twin() {
-                entry.standing = Standing::Ambiguous;
-            }
-            Some((name.to_owned(), Arc::new(entry)))
-        });
-        let entries: Vec<_> = entries.collect();
-        let shown = entries.iter().filter_map(|(_, entry)| entry.shown()).collect();
-        self.catalog.put(entries, listing);
-        Ok(shown)
+        Ok(pins)
     }
 
     /// The entry for a call. A person may have accepted its definition since it was listed.
@@ -188,11 +192,7 @@ impl<T: Sync> Gateway<T> {
             self.list(vec![offered.clone()], Listing::Page).await?;
             entry = self.catalog.get(name).or(entry);
         }
-        let entry = entry.unwrap_or_else(|| {
-            let (definition, standing) = (Value::Null, Standing::Unlisted);
-            let rules = self.policy.rules(name, &definition);
-            Arc::new(Entry { definition, pin: String::new(), rules, standing })
-        });
+        let entry = entry.unwrap_or_else(|| self.entry(name, Value::Null, Standing::Unlisted));
         match entry.standing {
             Standing::Poisoned(_, categories) => Err(Refusal::Poisoned(categories)),
             Standing::Ambiguous => Err(Refusal::Ambiguous),
@@ -213,35 +213,30 @@ impl<T: Sync> Gateway<T> {
         Ok(Concern::Changed { diff, offers: offers.collect() })
     }
 
-    fn pin(&self, name: &str, offered: &Value, old: Option<Pin>, first_sight: bool) -> Pin {
-        let accepted = old.as_ref().and_then(Pin::pinned);
-        let rules = self.policy.rules(name, accepted.as_ref().unwrap_or(offered));
-        let mut pin =
-            Pin { ruling: rules.ruling, pinned: old.and_then(|old| old.pinned), offer: None };
-        if accepted.as_ref() != Some(offered) {
-            let text = if rules.scan { json::strings(offered).join("\n") } else { String::new() };
-            let report = guardrails_scan::scan(&text, Surface::ToolDescription);
+    fn pin(&self, name: &str, offered: &Value, pinned: Option<String>, first_sight: bool) -> Pin {
+        let text = offered.to_string();
+        // Nearly always the text is the same, which spares parsing it. Key order is no change.
+        let is_same_text = pinned.as_ref() == Some(&text);
+        let reread = pinned.as_deref().filter(|_| !is_same_text).and_then(parse);
+        let rules = self.policy.rules(name, reread.as_ref().unwrap_or(offered));
+        let mut pin = Pin { ruling: rules.ruling, pinned, offer: None };
+        if !is_same_text && reread.as_ref() != Some(offered) {
+            let words = if rules.scan { json::strings(offered).join("\n") } else { String::new() };
+            let report = guardrails_scan::scan(&words, Surface::ToolDescription);
             if first_sight && report.findings.is_empty() {
-                pin.pinned = Some(offered.to_string());
+                pin.pinned = Some(text);
             } else {
-                pin.offer = Some(Offer::new(offered, report.verdict, report.categories));
+                let (verdict, categories) = (report.verdict, report.categories);
+                let digest = digest_value(offered);
+                pin.offer = Some(Offer { definition: text, digest, verdict, categories });
             }
         }
         pin
     }
 
-    fn entry(&self, name: &str, offered: &Value, pin: &Pin) -> Entry {
-        let old = pin.offer.as_ref().and_then(|_| pin.pinned());
-        let definition = old.unwrap_or_else(|| offered.clone());
-        let standing = match &pin.offer {
-            None => Standing::Pinned,
-            Some(offer) if pin.state() == PinState::Poisoned => {
-                Standing::Poisoned(offered.clone(), offer.categories)
-            }
-            Some(_) => Standing::Unaccepted(offered.clone()),
-        };
+    fn entry(&self, name: &str, definition: Value, standing: Standing) -> Arc<Entry> {
         let rules = self.policy.rules(name, &definition);
-        Entry { definition, pin: digest_value(offered), rules, standing }
+        Arc::new(Entry { definition, rules, standing, pin: OnceLock::new() })
     }
 
     /// Built at first use, since compiling a schema is the slowest part of starting.
@@ -254,12 +249,39 @@ impl<T: Sync> Gateway<T> {
         let validator = jsonschema::validator_for(&definition["inputSchema"]).map_err(|error| {
             Refusal::InvalidArguments(format!("its schema is invalid: {error}"))
         })?;
-        let (pin, rules) = (digest_value(&definition), self.policy.rules(name, &definition));
-        let entry =
-            Arc::new(Entry { definition, pin, rules, standing: Standing::Declared(validator) });
+        let entry = self.entry(name, definition, Standing::Declared(validator));
         self.catalog.put(vec![(name.into(), entry.clone())], Listing::Page);
         Ok(entry)
     }
+}
+
+/// The first definition under each name, and the names that also have a different one.
+fn by_name(definitions: Vec<Value>) -> (Vec<(String, Value)>, HashSet<String>) {
+    let (mut offered, mut places, mut ambiguous) = (Vec::new(), HashMap::new(), HashSet::new());
+    for definition in definitions {
+        let Some(name) = name_of(&definition).map(str::to_owned) else { continue };
+        match offered.get(*places.entry(name.clone()).or_insert(offered.len())) {
+            None => offered.push((name, definition)),
+            Some((_, first)) if *first != definition => drop(ambiguous.insert(name)),
+            // Pages may overlap.
+            Some(_) => {}
+        }
+    }
+    (offered, ambiguous)
+}
+
+/// The definition that counts for a tool, and how `offered` stands to it.
+fn standing(offered: Value, pin: &Pin) -> (Value, Standing) {
+    let Some(offer) = &pin.offer else { return (offered, Standing::Pinned) };
+    let definition = pin.pinned.as_deref().and_then(parse).unwrap_or_else(|| offered.clone());
+    match pin.state() {
+        PinState::Poisoned => (definition, Standing::Poisoned(offered, offer.categories)),
+        _ => (definition, Standing::Unaccepted(offered)),
+    }
+}
+
+fn parse(pinned: &str) -> Option<Value> {
+    serde_json::from_str(pinned).ok()
 }
 
 fn name_of(definition: &Value) -> Option<&str> {

@@ -44,10 +44,10 @@ impl<T: Sync> Gateway<T> {
             return Ok(leave(concerns.otherwise));
         }
         let call_digest = self.call_digest(call);
-        if call.continuation().is_some_and(|round| round.take(&call_digest, &tool.pin)) {
+        if call.continuation().is_some_and(|round| round.take(&call_digest, tool.pin())) {
             return Ok(leave("a later round of an admitted call"));
         }
-        let key = Approval::key(&self.agent, &digest(&[&call_digest, &tool.pin]));
+        let key = Approval::key(&self.agent, &digest(&[&call_digest, tool.pin()]));
         let deadline = Instant::now() + self.approval_wait;
         loop {
             // Taking the answer is what makes it good for one call, however many race for it.
@@ -124,8 +124,8 @@ impl<T: Sync> Gateway<T> {
     ) -> (Vec<Concern>, Option<&'g Grant>) {
         let covers = |grant: &Grant, concern: &Concern| match (&grant.scope, concern) {
             (Scope::Tool | Scope::ReadOnly, Concern::Sensitive) => {
-                (&grant.server_id, grant.tool.as_str(), &grant.pin)
-                    == (&self.server_id, call.tool(), &tool.pin)
+                (&grant.server_id, grant.tool.as_str(), grant.pin.as_str())
+                    == (&self.server_id, call.tool(), tool.pin())
             }
             (Scope::Host(granted), Concern::Link { host, .. }) => host.as_ref() == Some(granted),
             _ => false,
@@ -156,7 +156,7 @@ impl<T: Sync> Gateway<T> {
             server: self.server.clone(),
             server_id: self.server_id.clone(),
             tool: self.masked(call.tool()),
-            pin: tool.pin.clone(),
+            pin: tool.pin().into(),
             arguments: format!("{:#}", self.masked_arguments(call)),
             choices: choices(&concerns, tool, suspicion.is_some()),
             concerns,

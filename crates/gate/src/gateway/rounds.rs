@@ -73,7 +73,7 @@ impl<T: Sync> Gateway<T> {
         _ran: &Screened,
         state: Option<Value>,
     ) -> Result<String> {
-        let pin = self.pinned(call.tool()).await.map(|tool| tool.pin.clone()).unwrap_or_default();
+        let pin = self.pinned(call.tool()).await.map(|tool| tool.pin().into()).unwrap_or_default();
         self.pause(call, Waits::Server { state, pin }).await
     }
 

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Decision, Event, Ledger, Record};
-use crate::json::digest_value;
 use crate::policy::Ruling;
 use crate::store::Result;
 use crate::{Categories, Verdict};
@@ -76,13 +75,6 @@ impl Record for Pins {
     }
 }
 
-impl Offer {
-    pub(crate) fn new(definition: &Value, verdict: Verdict, categories: Categories) -> Self {
-        let digest = digest_value(definition);
-        Self { definition: definition.to_string(), digest, verdict, categories }
-    }
-}
-
 impl Pin {
     /// How the present definition stands to the pin.
     pub fn state(&self) -> PinState {
@@ -104,10 +96,6 @@ impl Pin {
             reports.any(|report| report.verdict != Verdict::Allow)
         };
         if self.state() == PinState::Poisoned && is_raised() { "name-withheld" } else { name }
-    }
-
-    pub(crate) fn pinned(&self) -> Option<Value> {
-        serde_json::from_str(self.pinned.as_ref()?).ok()
     }
 
     /// A unified diff from the pinned definition to the offered one.
