@@ -17,10 +17,6 @@ const RAN: &str = "The call ran and must not be repeated.";
 const UNCHECKED: &str =
     "The gateway withheld this content because it could not finish checking it.";
 
-/// Ends each text for the gate, which also scans them joined. Without it a released sentence would
-/// run into the next field, and be blocked as a new one.
-const GAP: &str = "\n\n";
-
 /// The answer to the event `input`, if its result is not to pass as it is.
 pub fn result(
     call: &ToolUse,
@@ -80,8 +76,7 @@ async fn screen(
     home: &Home,
 ) -> anyhow::Result<Option<(Verdict, String)>> {
     let mut texts = texts(response, arguments);
-    let blocks: Value =
-        texts.iter().map(|text| json!({"type": "text", "text": format!("{text}{GAP}")})).collect();
+    let blocks: Value = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
     let untrusted = || Untrusted::result(json!({"content": blocks}));
     let server = call.server();
     let gateway = |ledger, policy| {
@@ -129,7 +124,7 @@ fn put_back(texts: &mut [&mut String], screened: Screened) {
     for (index, text) in texts.iter_mut().enumerate() {
         let block = blocks.get(first.map_or(0, |first| first + index));
         let passed = block.and_then(|block| block["text"].as_str()).unwrap_or(UNCHECKED);
-        **text = passed.strip_suffix(GAP).unwrap_or(passed).into();
+        **text = passed.into();
     }
 }
 
