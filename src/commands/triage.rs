@@ -12,6 +12,8 @@ use anyhow::bail;
 use guardrails_desk::{Desk, OfflineModelClient, Preview, Supervisor};
 use guardrails_gate::{Confirmed, Confirmer, visible};
 
+use crate::runtime;
+
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcp-guardrails-kit triage T-1002
@@ -49,14 +51,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Supervisor::new(desk.clone(), OfflineModelClient)
     };
     let batch = Batch { supervisor: supervisor.with_fetching(args.fetch), ids, json: args.json };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if args.yes {
-        runtime.block_on(batch.run(&Confirmed))
+        runtime::block_on(batch.run(&Confirmed))
     } else if io::stdin().is_terminal() && io::stderr().is_terminal() {
         let steps_are_shown = !args.json && io::stdout().is_terminal();
-        runtime.block_on(batch.run(&ask::Terminal { steps_are_shown }))
+        runtime::block_on(batch.run(&ask::Terminal { steps_are_shown }))
     } else {
-        runtime.block_on(batch.run(&Preview))
+        runtime::block_on(batch.run(&Preview))
     }
 }
 

@@ -1,11 +1,13 @@
 //! Ranked search of the knowledge base: BM25 over stemmed English words.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
 use rust_stemmers::{Algorithm, Stemmer};
 use serde::Deserialize;
 
 const MAX_RESULTS: usize = 3;
+const MAX_STEMS: usize = 10_000;
 /// A result this far below the best one shares only stray words with the query.
 const MIN_SHARE_OF_BEST: f32 = 0.4;
 /// A word of the title or keywords counts as this many in the body.
@@ -91,11 +93,22 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// The stems of the words that say what `text` is about.
 pub(crate) fn terms(text: &str) -> impl Iterator<Item = String> {
-    let stemmer = Stemmer::create(Algorithm::English);
     // No word is this long, and stemming takes more than linear time.
     words(text)
         .filter(|word| word.len() <= 40 && STOP_WORDS.binary_search(&word.as_str()).is_err())
-        .map(move |word| stemmer.stem(&word).into_owned())
+        .map(stem)
+}
+
+/// Remembers its answers: the same articles are read for each ticket, and each ticket twice.
+fn stem(word: String) -> String {
+    thread_local!(static STEMS: RefCell<HashMap<String, String>> = RefCell::default());
+    STEMS.with_borrow_mut(|stems| {
+        if stems.len() == MAX_STEMS {
+            stems.clear();
+        }
+        let stem = |word: &String| Stemmer::create(Algorithm::English).stem(word).into_owned();
+        stems.entry(word).or_insert_with_key(stem).clone()
+    })
 }
 
 fn term_counts(article: &Article) -> HashMap<String, f32> {
