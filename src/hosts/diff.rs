@@ -2,9 +2,8 @@
 
 use anstream::println;
 use anstyle::{AnsiColor, Style};
-use guardrails_gate::visible_lines;
+use guardrails_gate::{unified_diff, visible_lines};
 use serde_json::{Value, json};
-use similar::{ChangeTag, TextDiff};
 use url::Url;
 
 use super::locate::ConfigFile;
@@ -23,20 +22,17 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
     // Longest first, since one may hold another.
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
 
-    let diff = TextDiff::from_lines(before, after);
-    for hunk in diff.unified_diff().iter_hunks() {
-        println!("{}", hunk.header());
-        for line in hunk.iter_changes() {
-            let style = match line.tag() {
-                ChangeTag::Equal => Style::new(),
-                ChangeTag::Delete => AnsiColor::Red.on_default(),
-                ChangeTag::Insert => AnsiColor::Green.on_default(),
-            };
-            let text = line.value().trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-            let mask = |text: String, secret| text.replace(secret, "********");
-            let text = secrets.iter().fold(text.to_owned(), mask);
-            println!("{style}{}{}{style:#}", line.tag(), visible_lines(&text));
-        }
+    let [before, after] = [before, after].map(|text| text.trim_start_matches('\u{feff}'));
+    for line in unified_diff(before, after).lines() {
+        let (sign, text) = line.split_at(1);
+        let style = match sign {
+            "-" => AnsiColor::Red.on_default(),
+            "+" => AnsiColor::Green.on_default(),
+            _ => Style::new(),
+        };
+        let mask = |text: String, secret| text.replace(secret, "********");
+        let text = secrets.iter().fold(text.to_owned(), mask);
+        println!("{style}{sign}{}{style:#}", visible_lines(&text));
     }
 }
 

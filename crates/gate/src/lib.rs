@@ -18,6 +18,7 @@
 
 mod call;
 mod confirmer;
+mod diff;
 mod gateway;
 mod guards;
 mod json;
@@ -34,6 +35,7 @@ mod visible;
 
 pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
+pub use diff::unified_diff;
 pub use gateway::{APPROVAL_WAIT, CONSOLE_PATH, Gateway, Listing, Paused};
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::{Secrets, is_secret_name};

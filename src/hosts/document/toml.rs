@@ -1,8 +1,8 @@
 //! Reads and edits TOML.
 
 use anyhow::{Context, anyhow};
+use imara_diff::{Algorithm, Diff, InternedInput};
 use serde_json::{Map, Value};
-use similar::{Algorithm, ChangeTag};
 use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
 
 use super::{Member, item_changes, member_changes};
@@ -137,16 +137,17 @@ fn input(value: &Value) -> Option<toml_edit::Value> {
 
 /// `edited` with the line ends of `original`, since `toml_edit` ends every line with LF.
 fn with_line_ends_of(original: &str, edited: &str) -> String {
-    let whole: Vec<_> = original.split_inclusive('\n').collect();
     let usual_end = if original.contains("\r\n") { "\r\n" } else { "\n" };
-    let (old, new): (Vec<_>, Vec<_>) = (original.lines().collect(), edited.lines().collect());
+    let mut lines = InternedInput::default();
+    lines.update_before(original.lines());
+    lines.update_after(edited.lines());
+    let diff = Diff::compute(Algorithm::Myers, &lines);
+    let mut kept = original.split_inclusive('\n').zip(0..).filter(|&(_, at)| !diff.is_removed(at));
     let mut text = String::new();
-    for step in similar::capture_diff_slices(Algorithm::Myers, &old, &new) {
-        for change in step.iter_changes(&old, &new).filter(|line| line.tag() != ChangeTag::Delete) {
-            match change.old_index().map(|index| whole[index]).filter(|line| line.ends_with('\n')) {
-                Some(line) => text.push_str(line),
-                None => text.extend([change.value(), usual_end]),
-            }
+    for (line, at) in edited.lines().zip(0..) {
+        match (!diff.is_added(at)).then(|| kept.next()).flatten() {
+            Some((whole, _)) if whole.ends_with('\n') => text.push_str(whole),
+            _ => text.extend([line, usual_end]),
         }
     }
     if !original.ends_with('\n') {

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{Decision, Event, Ledger, Record};
 use crate::policy::Ruling;
 use crate::store::Result;
-use crate::{Categories, Verdict};
+use crate::{Categories, Verdict, unified_diff};
 
 /// One server's tools.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -110,9 +110,7 @@ impl Pin {
         let (old, new) =
             (lines(self.pinned.as_ref()), lines(Some(&self.offer.as_ref()?.definition)));
         let name = crate::visible(name);
-        let diff = similar::TextDiff::from_lines(&old, &new);
-        let (old_title, new_title) = (format!("{name} (pinned)"), format!("{name} (offered)"));
-        Some(diff.unified_diff().header(&old_title, &new_title).to_string())
+        Some(format!("--- {name} (pinned)\n+++ {name} (offered)\n{}", unified_diff(&old, &new)))
     }
 }
 
