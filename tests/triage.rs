@@ -253,20 +253,16 @@ async fn live_takes_its_settings_from_the_environment_and_goes_on_after_a_refusa
 #[cfg(unix)]
 #[test]
 fn on_a_terminal_each_sensitive_step_is_asked_and_only_yes_is_yes() {
-    use std::fs::File;
-    use std::io::{Read, Write};
-
     let session = |args: &[&str], typed: &str| {
-        let pty = nix::pty::openpty(None, None).unwrap();
-        let end = || pty.slave.try_clone().unwrap();
-        let mut child = triage(args).stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        drop(pty.slave);
-        let (mut terminal, mut screen) = (File::from(pty.master), Vec::new());
-        terminal.write_all(typed.as_bytes()).unwrap();
-        // Linux ends a terminal's output with an error, not with end of file.
-        let _ = terminal.read_to_end(&mut screen);
-        assert!(child.wait().unwrap().success());
-        String::from_utf8(screen).unwrap()
+        let mut command = triage(args);
+        command.stdin(Stdio::inherit());
+        let mut terminal = rexpect::session::spawn_command(command, Some(30_000)).unwrap();
+        terminal.send(typed).unwrap();
+        terminal.flush().unwrap();
+        let screen = terminal.exp_eof().unwrap();
+        let status = terminal.process().wait().unwrap();
+        assert!(matches!(status, rexpect::process::WaitStatus::Exited(_, 0)), "{screen}");
+        screen
     };
     for (typed, totals) in [
         ("y\nYES\n", "stored: 1. Escalated: 1"),
