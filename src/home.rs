@@ -1,7 +1,6 @@
 //! Where the kit keeps its state and looks for its policy.
 
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::PathBuf;
 
 use anyhow::Context;
 use etcetera::BaseStrategy;
@@ -43,14 +42,6 @@ impl Home {
         let digest = blake3::hash(server.as_str().as_bytes()).to_hex();
         self.state.join("tokens").join(format!("{}.json", &digest[..32]))
     }
-}
-
-/// Makes `folder` and its parents, for their owner alone.
-pub fn create_private_folder(folder: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
 }
 
 /// The audit trail's name for whoever at this machine decides something in `place`.

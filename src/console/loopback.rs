@@ -37,7 +37,7 @@ impl Loopback {
         let router = super::router(ledger.clone(), hosts.into(), Access::Local(local.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(async { drop(axum::serve(listener, router).await) });
-        tasks.spawn(renew(ledger.clone(), port));
+        tasks.spawn(keep_calls_off(port, ledger.clone()));
         Ok(Self { ledger, port, local, _tasks: tasks })
     }
 
@@ -54,7 +54,8 @@ impl Loopback {
     }
 }
 
-async fn renew(ledger: Ledger, port: u16) {
+/// Renews the note by which every gateway refuses calls that name `port` on loopback.
+pub async fn keep_calls_off(port: u16, ledger: Ledger) {
     loop {
         tokio::time::sleep(RENEWAL).await;
         if let Err(error) = ledger.open_console(port).await {

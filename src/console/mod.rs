@@ -20,7 +20,7 @@ use axum::routing::{any, get};
 use axum::{Router, extract};
 pub use browser::Browser;
 use guardrails_gate::{CONSOLE_PATH, Ledger};
-pub use loopback::Loopback;
+pub use loopback::{Loopback, keep_calls_off};
 pub use tabs::Tabs;
 
 const ASSETS: [(&str, &str, &str); 3] = [

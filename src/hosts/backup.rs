@@ -7,8 +7,10 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::{fs, io};
 
+use guardrails_store::files::create_private_folder;
+
 use super::locate::ConfigFile;
-use crate::home::{Home, create_private_folder};
+use crate::home::Home;
 
 /// How many copies of one file are kept.
 const KEPT: usize = 20;

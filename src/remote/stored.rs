@@ -1,10 +1,11 @@
 //! The file that holds one server's login. Only its owner can read it, and it changes in one step.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use guardrails_store::files;
 use jiff::Timestamp;
 use oauth2::TokenResponse;
 use rmcp::transport::StoredCredentials;
@@ -12,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 /// A token is renewed this long before it expires, or half way through a shorter life.
 const EARLY_SECONDS: u64 = 30;
-const LOCK_POLL: Duration = Duration::from_millis(20);
 const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, Deserialize, Serialize)]
@@ -82,20 +82,9 @@ impl LoginFile {
     }
 
     pub async fn lock(&self) -> io::Result<Locked<'_>> {
-        crate::home::create_private_folder(folder_of(&self.0))?;
+        files::create_private_folder(folder_of(&self.0))?;
         // Apart from the login, which is replaced and so cannot carry a lock.
-        let lock = File::create(self.0.with_extension("lock"))?;
-        let taking = async {
-            loop {
-                match lock.try_lock() {
-                    Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-                    taken => return taken,
-                }
-            }
-        };
-        tokio::time::timeout(LOCK_PATIENCE, taking).await.map_err(|_| {
-            io::Error::new(ErrorKind::TimedOut, "another process keeps it locked")
-        })??;
+        let lock = files::lock(&self.0.with_extension("lock"), LOCK_PATIENCE).await?;
         Ok(Locked { path: &self.0, _lock: lock })
     }
 }

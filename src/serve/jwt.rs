@@ -5,6 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use guardrails_relay::http::client::client_for;
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, Header, Validation, get_current_timestamp};
 use serde_json::{Value, json};
@@ -51,11 +52,8 @@ impl Verifier {
             !issuer.is_empty() && !audience.is_empty() && !algorithms.is_empty(),
             "in [jwt], none of `issuer`, `audience` and `algorithms` may be empty"
         );
-        let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        // Plain HTTP is allowed only because it stays on this machine.
-        let client =
-            if settings.jwks_url.0.scheme() == "http" { client.no_proxy() } else { client };
-        let client = client.timeout(FETCH_TIME).build().context("cannot set up TLS")?;
+        let client = client_for(&settings.jwks_url.0).timeout(FETCH_TIME);
+        let client = client.build().context("cannot set up TLS")?;
         let (known, fetched) = Default::default();
         let verifier = Arc::new(Self { settings, public_url, client, known, fetched });
         let refreshed = verifier.clone();

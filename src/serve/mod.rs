@@ -39,8 +39,6 @@ use crate::setup::Setup;
 
 /// For the last responses to be written, and then for the last events.
 const LAST_WRITES: Duration = Duration::from_secs(2);
-/// Well within the day for which the ledger remembers a console's port.
-const PORT_REMINDER: Duration = Duration::from_secs(3600);
 
 /// Serves until the process is asked to end, and then drains.
 pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Result<()> {
@@ -52,8 +50,9 @@ pub async fn run(setup: Setup, address: SocketAddr, no_auth: bool) -> anyhow::Re
         .await
         .with_context(|| format!("cannot listen on {address}; name another with --listen"))?;
     let address = listener.local_addr()?;
+    // Through a tool that makes requests, an agent could act as a host and answer its own forms.
     app.ledger.open_console(address.port()).await?;
-    let reminding = tokio::spawn(keep_calls_off(address.port(), app.ledger.clone()));
+    let reminding = tokio::spawn(console::keep_calls_off(address.port(), app.ledger.clone()));
 
     let stop = CancellationToken::new();
     let routes = Routes::new(app.clone(), console(&setup.config, &app, address));
@@ -131,16 +130,5 @@ fn asking(config: &Config) -> Asking {
         avoid_forms: config.serve.ask == Ask::Approvers,
         directions: directions.into(),
         ..Asking::default()
-    }
-}
-
-/// Has the gate refuse calls that name this port on loopback. Through a tool that makes requests,
-/// an agent could otherwise act as a host, and answer its own forms.
-async fn keep_calls_off(port: u16, ledger: Ledger) {
-    loop {
-        tokio::time::sleep(PORT_REMINDER).await;
-        if let Err(cause) = ledger.open_console(port).await {
-            tracing::warn!(%cause, "cannot record the gateway's port");
-        }
     }
 }

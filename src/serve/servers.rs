@@ -172,8 +172,8 @@ fn log(server: String, agent: String, secrets: Secrets) -> impl FnMut(&str) + Se
         }
         lines += 1;
         if lines <= LOG_LINES_A_SECOND {
-            let masked = secrets.mask(line, &|| "[masked]".into());
-            let line = visible(masked.as_deref().unwrap_or(line));
+            let masked = secrets.masked(line);
+            let line = visible(&masked);
             tracing::info!(server, agent, %line, "a server logged");
         } else if lines == LOG_LINES_A_SECOND + 1 {
             tracing::warn!(server, agent, "a server logs too fast; dropping lines for a second");

@@ -187,16 +187,6 @@ impl TryFrom<String> for TrustedUrl {
     }
 }
 
-/// Whether a URL's host is this machine.
-pub fn is_loopback(host: &str) -> bool {
-    host.eq_ignore_ascii_case("localhost") || ip_address(host).is_some_and(|ip| ip.is_loopback())
-}
-
-/// The address that a URL's host is, if it is no name.
-pub fn ip_address(host: &str) -> Option<std::net::IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
-}
-
 /// Never HMAC, with which anyone who can check a token can make one.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]

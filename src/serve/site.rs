@@ -10,9 +10,10 @@ use axum::http::header::{
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use guardrails_relay::http::client::is_loopback;
 use guardrails_relay::http::server::Rejection;
 
-use super::settings::{Settings, ip_address, is_loopback};
+use super::settings::Settings;
 
 pub struct Site {
     public_url: Option<String>,
@@ -59,7 +60,7 @@ impl Site {
         let authority = host(headers);
         let is_ours = |name: &str| {
             is_loopback(name)
-                || ip_address(name) == Some(local.to_canonical())
+                || name.trim_matches(['[', ']']).parse() == Ok(local.to_canonical())
                 || self.hosts.iter().any(|host| host.eq_ignore_ascii_case(name))
         };
         if authority.contains('@') || !authority.parse().is_ok_and(|a: Authority| is_ours(a.host()))

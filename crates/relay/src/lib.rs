@@ -12,9 +12,16 @@ mod protocol;
 mod session;
 pub mod stdio;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 pub use connection::{Connection, Incoming};
 pub use message::{Malformed, Message, Notification, Request, Response};
 pub use session::{Asking, Elsewhere, Outbox, Session, Upstream};
 
 /// The default limit on the size of one message.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
+/// A panic in one request's task must not fail every other request.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

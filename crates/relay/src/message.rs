@@ -10,6 +10,9 @@ use serde_json::{Value, json};
 
 use crate::protocol::code;
 
+/// A result or a JSON-RPC error object.
+pub type Reply = Result<Value, Value>;
+
 /// One JSON-RPC message. Of a repeated key the last value counts, here and for the next peer.
 #[derive(Debug)]
 pub enum Message {

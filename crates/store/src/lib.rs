@@ -18,6 +18,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod files;
 mod open;
 mod queries;
 mod retention;

@@ -1,6 +1,5 @@
 //! Connects, and brings the schema up to date. All that differs between the databases is here.
 
-use std::fs::{DirBuilder, File, TryLockError};
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, AssertSqlSafe, Executor};
 
-use crate::{SqlStore, failure, in_time};
+use crate::{SqlStore, TIMEOUT, failure, files, in_time};
 
 /// The schema's versions, in order. A released one is never edited.
 const MIGRATIONS: [&str; 1] = ["
@@ -82,7 +81,8 @@ impl SqlStore {
             let pool = in_time(pool.connect(&url)).await?;
             if in_time(version(&pool)).await.ok() != Some(MIGRATIONS.len()) {
                 // Changing the journal mode fails at once, without waiting, if another is at it.
-                let _lock = lock(&path.with_extension("lock")).await?;
+                let _lock =
+                    files::lock(&path.with_extension("lock"), TIMEOUT).await.map_err(failure)?;
                 in_time(pool.execute("PRAGMA journal_mode = WAL")).await?;
                 migrate(&pool, &SQLITE).await?;
             }
@@ -144,35 +144,10 @@ async fn migrate(pool: &AnyPool, dialect: &Dialect) -> Result<()> {
 
 /// SQLite gives its journal files the permissions of the database.
 fn create(path: &Path) -> io::Result<()> {
-    let mut folder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
-    folder.recursive(true).create(path.parent().unwrap_or(path))?;
+    files::create_private_folder(path.parent().unwrap_or(path))?;
     // Never opens an existing database: closing it would drop this process's locks on it.
-    match private().create_new(true).open(path) {
+    match files::private().create_new(true).open(path) {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
         _ => Ok(()),
     }
-}
-
-fn private() -> std::fs::OpenOptions {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.write(true);
-    options
-}
-
-async fn lock(path: &Path) -> Result<File> {
-    let file = private().create(true).open(path).map_err(failure)?;
-    in_time(async {
-        loop {
-            match file.try_lock() {
-                Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(5)).await,
-                locked => return Ok(locked.map_err(io::Error::from)?),
-            }
-        }
-    })
-    .await?;
-    Ok(file)
 }

@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
+use guardrails_store::files::create_private_folder;
 use serde::{Deserialize, Serialize};
 
-use crate::home::{Home, create_private_folder};
+use crate::home::Home;
 
 /// As long as Claude Code keeps a conversation that could be resumed, by default.
 const LIFETIME: Duration = Duration::from_hours(30 * 24);

@@ -9,8 +9,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts::{self, Card, Paging};
 use crate::console::State;
 use crate::console::access::Visitor;
@@ -28,17 +27,12 @@ pub struct Opened {
     first: Option<String>,
 }
 
-pub async fn page(
-    console: State,
-    visitor: Extension<Visitor>,
-    paging: Query<Paging>,
-    opened: Query<Opened>,
-) -> Result<Page, Notice> {
-    let mut all = Overview::read(&console.ledger).await?;
-    all.approvals.sort_by_key(|approval| Some(&approval.id) != opened.first.as_ref());
+pub async fn page(mut view: View, paging: Query<Paging>, opened: Query<Opened>) -> Page {
+    view.all.approvals.sort_by_key(|approval| Some(&approval.id) != opened.first.as_ref());
+    let approvals = &view.all.approvals;
     let empty = ["Nothing is waiting", "A call that needs your approval will appear here."];
-    let cards = parts::cards(&visitor, paging.of(&all.approvals).map(card), empty);
-    Ok(SECTION.page(&visitor, &all, paging.pager(all.approvals.len()), cards))
+    let cards = parts::cards(&view.visitor, paging.of(approvals).map(card), empty);
+    SECTION.page(&view, paging.pager(approvals.len()), cards)
 }
 
 fn card(approval: &Approval) -> Card {

@@ -7,8 +7,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts::{self, Card};
 use crate::console::State;
 use crate::console::access::Visitor;
@@ -20,13 +19,13 @@ pub const SECTION: Section = Section {
     icon: "M8 11a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M11.2 12.3L20 3.5M16.5 7l3 3",
 };
 
-pub async fn page(console: State, visitor: Extension<Visitor>) -> Result<Page, Notice> {
-    let all = Overview::read(&console.ledger).await?;
+pub async fn page(view: View) -> Page {
+    let View { visitor, all } = &view;
     let is_paused = |grant: &Grant| all.suspects.iter().any(|suspect| suspect.agent == grant.agent);
     let grants = all.grants.iter().map(|grant| grant_card(grant, is_paused(grant)));
     let empty = ["No grants", "When you approve a call, you can allow its tool or its host too."];
-    let cards = parts::cards(&visitor, all.suspects.iter().map(suspect_card).chain(grants), empty);
-    Ok(SECTION.page(&visitor, &all, html! {}, cards))
+    let cards = parts::cards(visitor, all.suspects.iter().map(suspect_card).chain(grants), empty);
+    SECTION.page(&view, html! {}, cards)
 }
 
 pub fn suspicion_key(suspicion: &Suspicion) -> String {

@@ -1,14 +1,34 @@
 //! The frame around every page.
 
+use std::sync::Arc;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
 use axum::response::Html;
 use guardrails_gate::{CONSOLE_PATH, visible};
 use maud::{DOCTYPE, Markup, html};
 
 use super::live::Overview;
-use super::parts;
+use super::{Notice, parts};
+use crate::console::Console;
 use crate::console::access::Visitor;
 
 pub type Page = Html<String>;
+
+/// What every page is drawn from: who is looking, and all that waits for them.
+pub struct View {
+    pub visitor: Visitor,
+    pub all: Overview,
+}
+
+impl FromRequestParts<Arc<Console>> for View {
+    type Rejection = Notice;
+
+    async fn from_request_parts(head: &mut Parts, console: &Arc<Console>) -> Result<Self, Notice> {
+        let visitor = head.extensions.get().cloned().ok_or_else(Notice::not_found)?;
+        Ok(Self { visitor, all: Overview::read(&console.ledger).await? })
+    }
+}
 
 /// An entry in the navigation.
 pub struct Section {
@@ -30,11 +50,11 @@ const SECTIONS: [&Section; 6] = [
 
 impl Section {
     /// `content` in the frame. `pager` stands above it, where no update can move it.
-    pub fn page(&self, visitor: &Visitor, all: &Overview, pager: Markup, content: Markup) -> Page {
+    pub fn page(&self, view: &View, pager: Markup, content: Markup) -> Page {
         let body = html! {
             body.app data-section=(self.path) {
                 a.skip href="#main" { "Skip to the content" }
-                (self.sidebar(visitor, all))
+                (self.sidebar(view))
                 main #main {
                     header.heading {
                         div { h1 { (self.title) } p { (self.purpose) } }
@@ -50,7 +70,7 @@ impl Section {
         document(&format!("{} · Guardrails Kit", self.title), body)
     }
 
-    fn sidebar(&self, visitor: &Visitor, all: &Overview) -> Markup {
+    fn sidebar(&self, View { visitor, all }: &View) -> Markup {
         html! {
             aside {
                 (brand())

@@ -1,17 +1,15 @@
 //! A box in which to try the scanner.
 
+use axum::Form;
 use axum::http::StatusCode;
-use axum::{Extension, Form};
 use guardrails_gate::Verdict;
 use guardrails_scan::{Report, Surface};
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts;
-use crate::console::State;
 use crate::console::access::Visitor;
 
 pub const SECTION: Section = Section {
@@ -28,16 +26,11 @@ pub struct Trial {
     is_tool_description: bool,
 }
 
-pub async fn page(console: State, visitor: Extension<Visitor>) -> Result<Page, Notice> {
-    let all = Overview::read(&console.ledger).await?;
-    Ok(SECTION.page(&visitor, &all, html! {}, form(&visitor, &Trial::default())))
+pub async fn page(view: View) -> Page {
+    SECTION.page(&view, html! {}, form(&view.visitor, &Trial::default()))
 }
 
-pub async fn scan(
-    console: State,
-    visitor: Extension<Visitor>,
-    Form(mut trial): Form<Trial>,
-) -> Result<Page, Notice> {
+pub async fn scan(view: View, Form(mut trial): Form<Trial>) -> Result<Page, Notice> {
     // Browsers send a text area's line ends as CRLF.
     trial.text = trial.text.replace("\r\n", "\n");
     let surface =
@@ -49,8 +42,8 @@ pub async fn scan(
     });
     let failed = |_| Notice::new(StatusCode::INTERNAL_SERVER_ERROR, "The scan did not finish.");
     let (trial, report) = scanned.await.map_err(failed)?;
-    let content = html! { (form(&visitor, &trial)) (result(&trial.text, &report)) };
-    Ok(SECTION.page(&visitor, &Overview::read(&console.ledger).await?, html! {}, content))
+    let content = html! { (form(&view.visitor, &trial)) (result(&trial.text, &report)) };
+    Ok(SECTION.page(&view, html! {}, content))
 }
 
 fn form(visitor: &Visitor, trial: &Trial) -> Markup {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use axum::Extension;
 use axum::extract::Query;
 use guardrails_gate::ledger::{self, Decision, Event};
 use guardrails_gate::{Verdict, visible};
@@ -10,11 +9,9 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts;
 use crate::console::State;
-use crate::console::access::Visitor;
 
 pub const SECTION: Section = Section {
     path: "timeline",
@@ -62,7 +59,7 @@ impl Filter {
 
 pub async fn page(
     console: State,
-    visitor: Extension<Visitor>,
+    view: View,
     Query(filter): Query<Filter>,
 ) -> Result<Page, Notice> {
     let Filter { agent, verdict, decision, before } = filter.clone();
@@ -71,7 +68,6 @@ pub async fn page(
         ledger::Query { agent, verdict, decision, limit: EVENTS_A_PAGE + 1, ..recent.clone() };
     let events = console.ledger.events(&wanted).await?;
     let recent = console.ledger.events(&recent).await?;
-    let all = Overview::read(&console.ledger).await?;
 
     let agents = recent.iter().chain(&events).map(|(_, event)| &event.agent).chain(&filter.agent);
     let agents: BTreeSet<_> = agents.filter(|agent| !agent.is_empty()).collect();
@@ -87,7 +83,7 @@ pub async fn page(
         }
         (parts::empty(["No events", "Each read and call through a gateway will appear here."]))
     };
-    Ok(SECTION.page(&visitor, &all, pager, content))
+    Ok(SECTION.page(&view, pager, content))
 }
 
 fn filters(filter: &Filter, agents: BTreeSet<&String>) -> Markup {

@@ -7,8 +7,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts::{self, Card, Paging};
 use crate::console::State;
 use crate::console::access::Visitor;
@@ -72,19 +71,15 @@ impl Change<'_> {
     }
 }
 
-pub async fn page(
-    console: State,
-    visitor: Extension<Visitor>,
-    paging: Query<Paging>,
-) -> Result<Page, Notice> {
-    let all = Overview::read(&console.ledger).await?;
+pub async fn page(view: View, paging: Query<Paging>) -> Page {
+    let View { visitor, all } = &view;
     let changes = changes(&all.pins);
     let empty = ["No tool has changed", "A new, changed or poisoned tool will appear here."];
     let content = html! {
-        (parts::cards(&visitor, paging.of(&changes).map(Change::card), empty))
+        (parts::cards(visitor, paging.of(&changes).map(Change::card), empty))
         div #pinned data-live="copy" { @if !all.pins.is_empty() { (table(&all.pins)) } }
     };
-    Ok(SECTION.page(&visitor, &all, paging.pager(changes.len()), content))
+    SECTION.page(&view, paging.pager(changes.len()), content)
 }
 
 fn table(all: &[Pins]) -> Markup {

@@ -8,8 +8,7 @@ use maud::html;
 use serde::Deserialize;
 
 use super::Notice;
-use super::layout::{Page, Section};
-use super::live::Overview;
+use super::layout::{Page, Section, View};
 use super::parts::{self, Card, Paging};
 use crate::console::State;
 use crate::console::access::Visitor;
@@ -21,15 +20,11 @@ pub const SECTION: Section = Section {
     icon: "M3 12q9-12 18 0q-9 12-18 0M12 9.5a2.5 2.5 0 1 0 0 5a2.5 2.5 0 0 0 0-5M5 20L19 4",
 };
 
-pub async fn page(
-    console: State,
-    visitor: Extension<Visitor>,
-    paging: Query<Paging>,
-) -> Result<Page, Notice> {
-    let all = Overview::read(&console.ledger).await?;
+pub async fn page(view: View, paging: Query<Paging>) -> Page {
+    let texts = &view.all.withheld;
     let empty = ["Nothing is withheld", "Text that the scanner blocks is kept here for a week."];
-    let cards = parts::cards(&visitor, paging.of(all.withheld.iter().rev()).map(card), empty);
-    Ok(SECTION.page(&visitor, &all, paging.pager(all.withheld.len()), cards))
+    let cards = parts::cards(&view.visitor, paging.of(texts.iter().rev()).map(card), empty);
+    SECTION.page(&view, paging.pager(texts.len()), cards)
 }
 
 /// The id covers the server and the marked spans, which is all that a release lets through.

@@ -8,6 +8,7 @@ use jsonschema::Validator;
 use serde_json::Value;
 
 use super::Gateway;
+use crate::guards::secrets::plain_mask;
 use crate::json::{self, digest_value};
 use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins};
 use crate::policy::{Rules, Tier};
@@ -122,7 +123,7 @@ impl<T: Sync> Gateway<T> {
             return Ok(entries.filter_map(|entry| entry.shown()).collect());
         }
         for definition in &mut definitions {
-            self.secrets.mask_value(definition, &|| "[masked]".into());
+            self.secrets.mask_value(definition, &plain_mask);
         }
         let (offered, ambiguous) = by_name(definitions);
         let pins = self.set_against_pins(&offered, listing).await?;

@@ -155,7 +155,7 @@ impl<T: Sync> Gateway<T> {
             agent: self.agent.clone(),
             server: self.server.clone(),
             server_id: self.server_id.clone(),
-            tool: self.masked(call.tool()),
+            tool: self.secrets.masked(call.tool()),
             pin: tool.pin().into(),
             arguments: format!("{:#}", self.masked_arguments(call)),
             choices: choices(&concerns, tool, suspicion.is_some()),
@@ -178,7 +178,9 @@ impl<T: Sync> Gateway<T> {
             self.ledger.flush().await?;
         }
         for (key, shown) in items.into_iter().take(MAX_TRACED) {
-            traced.extend(self.ledger.provenance(&self.agent, &key, &self.masked(shown)).await?);
+            traced.extend(
+                self.ledger.provenance(&self.agent, &key, &self.secrets.masked(shown)).await?,
+            );
         }
         Ok(traced)
     }

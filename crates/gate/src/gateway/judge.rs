@@ -11,6 +11,7 @@ use super::Gateway;
 use super::catalog::{Entry, Standing};
 use crate::guards::credentials;
 use crate::guards::links::{self, Link};
+use crate::guards::secrets::plain_mask;
 use crate::ledger::{Concern, Sighting};
 use crate::policy::{Confirm, Rule, Tier};
 use crate::visible::plain_name;
@@ -142,7 +143,9 @@ impl<T: Sync> Gateway<T> {
         if tool.is_open_world() {
             let unseen = self.unknown(links.iter().collect(), tool).await?;
             concerns.extend(
-                unseen.iter().map(|l| Concern::Link { link: self.masked(l.0), host: l.host() }),
+                unseen
+                    .iter()
+                    .map(|l| Concern::Link { link: self.secrets.masked(l.0), host: l.host() }),
             );
             if self.holds_credential(strings, &links).await? {
                 concerns.push(Concern::Credential);
@@ -208,13 +211,9 @@ impl<T: Sync> Gateway<T> {
         Ok(unexplained > 0)
     }
 
-    pub(super) fn masked(&self, text: &str) -> String {
-        self.secrets.mask(text, &|| "[masked]".into()).unwrap_or_else(|| text.into())
-    }
-
     pub(super) fn masked_arguments(&self, call: &Call) -> Value {
         let mut arguments = call.arguments().clone();
-        self.secrets.mask_value(&mut arguments, &|| "[masked]".into());
+        self.secrets.mask_value(&mut arguments, &plain_mask);
         arguments
     }
 }

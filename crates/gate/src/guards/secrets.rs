@@ -50,8 +50,18 @@ impl Secrets {
         self.0.iter().any(|secret| secret.find(text.as_bytes()).is_some())
     }
 
+    /// `text` with `[masked]` for each secret.
+    ///
+    /// ```
+    /// let secrets = guardrails_gate::Secrets::new([("MAIL_TOKEN".into(), "0123456789abcdef".into())]);
+    /// assert_eq!(secrets.masked("sent 0123456789abcdef"), "sent [masked]");
+    /// ```
+    pub fn masked(&self, text: &str) -> String {
+        self.mask(text, &plain_mask).unwrap_or_else(|| text.into())
+    }
+
     /// `text` with each secret replaced by `placeholder()`, if it has any.
-    pub fn mask(&self, text: &str, placeholder: &impl Fn() -> String) -> Option<String> {
+    pub(crate) fn mask(&self, text: &str, placeholder: &impl Fn() -> String) -> Option<String> {
         let mut masked: Option<String> = None;
         for secret in &self.0 {
             let current = masked.as_deref().unwrap_or(text);
@@ -71,6 +81,11 @@ impl Secrets {
         }
         found
     }
+}
+
+/// Stands for a secret in records and definitions, where a fresh mark would look like a change.
+pub fn plain_mask() -> String {
+    "[masked]".into()
 }
 
 /// A value as it is, and as it appears inside JSON text, a URL, or encoded by itself.

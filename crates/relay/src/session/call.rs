@@ -1,6 +1,6 @@
 //! `tools/call`: through the gate, in as many rounds as the person and the server need.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use guardrails_gate::ledger::Choice;
 use guardrails_gate::{Call, NoReply, Outcome, Paused, Permit, Tools, Untrusted};
@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::asking::{BY_FORM, Channel};
 use super::exchange::{Exchange, untrusted};
 use super::listing::unrecorded;
-use super::requests::Reply;
 use crate::http::headers;
-use crate::message::error;
+use crate::lock;
+use crate::message::{Reply, error};
 use crate::protocol::{self, code, remove};
 
 /// The key of our form among a round's `inputRequests`.
@@ -41,7 +41,7 @@ impl Tools<Round<'_>> for Upstream {
             && result["resultType"] == "input_required"
         {
             let state = remove(result, "requestState");
-            *round.server_state.lock().unwrap_or_else(PoisonError::into_inner) = Some(state);
+            *lock(&round.server_state) = Some(state);
         }
         Ok(untrusted(reply))
     }
@@ -148,7 +148,7 @@ impl Exchange {
         let round =
             Round { exchange: self, channel: self.channel(), server_state: Mutex::default() };
         let outcome = gateway.invoke(call.clone(), &round).await;
-        let server_state = round.server_state.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let server_state = lock(&round.server_state).take();
         let handle = match (&outcome, server_state) {
             // Showing a dismissed form again at once would nag.
             (Outcome::Pending { approval, .. }, _)

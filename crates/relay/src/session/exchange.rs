@@ -1,17 +1,17 @@
 //! One request from the host, from its arrival to its reply.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use guardrails_gate::{NoReply, Route, Untrusted};
 use http::HeaderMap;
 use serde_json::{Value, json};
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
-use super::requests::{Asker, Cancel, Forwarded, Reply, ServerTurn, Takes};
+use super::requests::{Asker, Cancel, Forwarded, ServerTurn, Takes};
 use super::{Outbox, Session};
-use crate::message::error;
+use crate::message::{Reply, error};
 use crate::protocol::{self, CANCELLED, META_LOG_LEVEL, META_SUBSCRIPTION, code};
-use crate::{Message, Request};
+use crate::{Message, Request, lock};
 
 pub struct Exchange {
     pub session: Arc<Session>,
@@ -185,11 +185,11 @@ impl Exchange {
 
     /// Lets the host's next message go ahead.
     pub fn end_host_turn(&self) {
-        self.host_turn.lock().unwrap_or_else(PoisonError::into_inner).take();
+        lock(&self.host_turn).take();
     }
 
     pub fn keep_server_turn(&self, turn: Option<ServerTurn>) {
-        *self.server_turn.lock().unwrap_or_else(PoisonError::into_inner) = turn;
+        *lock(&self.server_turn) = turn;
     }
 }
 

@@ -6,9 +6,9 @@ use guardrails_gate::{NoReply, Untrusted, Verdict};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
-use super::requests::{Awaited, Reply};
+use super::requests::Awaited;
 use super::{MAX_IN_FLIGHT, Outbox, Session};
-use crate::message::error;
+use crate::message::{Reply, error};
 use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, code};
 use crate::{Incoming, Message, Notification, Request, Response};
 

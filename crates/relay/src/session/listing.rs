@@ -7,8 +7,7 @@ use guardrails_gate::{Listing, Refusal, Route};
 use serde_json::{Map, Value, json};
 
 use super::exchange::{Exchange, no_reply};
-use super::requests::Reply;
-use crate::message::error;
+use crate::message::{Reply, error};
 use crate::protocol::{META_CAPABILITIES, META_CLIENT, META_VERSION, code};
 
 const MAX_PAGES: usize = 1000;

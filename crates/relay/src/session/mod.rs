@@ -10,7 +10,7 @@ mod from_server;
 mod listing;
 mod requests;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 pub use asking::{Asking, Elsewhere};
@@ -24,7 +24,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{CANCELLED, code};
-use crate::{Connection, Message, Notification, Request, Response};
+use crate::{Connection, Message, Notification, Request, Response, lock};
 
 /// The most requests that each side may have in flight.
 const MAX_IN_FLIGHT: usize = 1024;
@@ -147,7 +147,7 @@ impl Session {
     /// Stops the server. Requests that are still in flight get errors.
     pub async fn close(&self) {
         self.stop_server.cancel();
-        let task = self.server_task.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let task = lock(&self.server_task).take();
         if let Some(mut task) = task
             && tokio::time::timeout(4 * LAST_REPLIES, &mut task).await.is_err()
         {
@@ -215,6 +215,6 @@ impl Session {
     }
 
     fn requests(&self) -> MutexGuard<'_, Requests> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.requests)
     }
 }

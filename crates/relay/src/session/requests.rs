@@ -10,9 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Outbox;
 use crate::http::headers::Marks;
-
-/// A result or a JSON-RPC error object.
-pub type Reply = Result<Value, Value>;
+use crate::message::Reply;
 
 /// While it is held, no later message from the server is relayed. That keeps the server's order
 /// although each reply is screened by the task that waited for it.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::error::Error;
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,9 +14,9 @@ use memchr::memmem;
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder, Response};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use url::Url;
 
-use super::lock;
+use crate::lock;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
@@ -195,7 +196,7 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         .retry(reqwest::retry::never())
         .redirect(Policy::none())
         .referer(false);
-    match (is_loopback(url), url.scheme()) {
+    match (url.host_str().is_some_and(is_loopback), url.scheme()) {
         // A proxy would take plain text off this machine. Without TLS no roots need be read.
         (true, "http") => builder.no_proxy().tls_certs_only([]),
         (true, _) => builder.no_proxy(),
@@ -205,16 +206,13 @@ pub fn client_for(url: &Url) -> ClientBuilder {
 
 /// Whether what is sent to `url` is hidden from the network: by TLS, or by staying on this machine.
 pub fn is_confidential(url: &Url) -> bool {
-    url.scheme() == "https" || url.scheme() == "http" && is_loopback(url)
+    url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+/// Whether `host`, as a URL or a `Host` header writes it, is this machine.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 /// Why a request failed, in our words. The error's own may quote the URL or a certificate.

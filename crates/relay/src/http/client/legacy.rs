@@ -10,13 +10,14 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::Link;
 use super::events::Events;
-use super::reply::{Reply, Source, is_stream, pause};
+use super::reply::{Source, is_stream, pause};
 use super::request::failure;
-use super::{Link, lock};
 use crate::http::headers::{SESSION, VERSION};
+use crate::message::Reply;
 use crate::protocol::{self, CANCELLED};
-use crate::{Message, Notification, Request, Response};
+use crate::{Message, Notification, Request, Response, lock};
 
 pub const INITIALIZE: &str = "initialize";
 pub const INITIALIZED: &str = "notifications/initialized";

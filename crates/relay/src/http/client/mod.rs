@@ -10,10 +10,12 @@ mod reply;
 mod request;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use endpoint::{Endpoint, Refused, Tokens, Unsafe, client_for, is_confidential, why_failed};
+pub use endpoint::{
+    Endpoint, Refused, Tokens, Unsafe, client_for, is_confidential, is_loopback, why_failed,
+};
 pub use reply::is_stream;
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, mpsc};
@@ -187,8 +189,4 @@ impl Dispatch {
             step
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -6,7 +6,6 @@ use guardrails_gate::NoReply;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderValue, Method};
 use reqwest::Response;
-use serde_json::Value;
 use tokio::time::{sleep, timeout};
 
 use super::endpoint::why_failed;
@@ -15,6 +14,7 @@ use super::legacy::Session;
 use super::request::failure;
 use super::{GRACE, Link};
 use crate::http::headers::LAST_EVENT_ID;
+use crate::message::Reply;
 use crate::{Incoming, Message};
 
 const EVENT_STREAM: &str = "text/event-stream";
@@ -22,9 +22,6 @@ const EVENT_STREAM: &str = "text/event-stream";
 const MAX_FAILURES: u32 = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-
-/// A result or a JSON-RPC error object.
-pub type Reply = Result<Value, Value>;
 
 /// What a response belongs to.
 #[derive(Clone, Copy)]

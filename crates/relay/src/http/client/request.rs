@@ -7,14 +7,14 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 
+use super::Link;
 use super::endpoint::Sent;
 use super::legacy::{INITIALIZE, Session};
-use super::reply::{Reply, Source};
-use super::{Link, lock};
+use super::reply::Source;
 use crate::http::headers;
-use crate::message::error;
+use crate::message::{Reply, error};
 use crate::protocol::{self, code};
-use crate::{Message, Request};
+use crate::{Message, Request, lock};
 
 /// The statuses that turn a request away unread. A 408 or a 5xx may come from a proxy that gave up
 /// on a server which is still at work.

@@ -1,7 +1,7 @@
 //! An endpoint's sessions, each with a server: capped, ended when idle, and gone when it dies.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Limits, Rejection, Starter};
 use crate::message::error;
 use crate::protocol::code;
-use crate::{Asking, Session};
+use crate::{Asking, Session, lock};
 
 /// At a cap, a session that has been idle for this part of its idle time gives way to a new one.
 /// Many hosts never end theirs.
@@ -239,8 +239,4 @@ impl Drop for Lease {
         let mut usage = lock(&self.0.usage);
         *usage = Usage { leases: usage.leases - 1, last: Instant::now() };
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
