@@ -29,6 +29,19 @@ pub struct Supervisor {
 }
 
 /// Confirms nothing, so that a triage shows what it would do and changes nothing.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use guardrails_desk::{ActionStatus, Desk, OfflineModelClient, Preview, Supervisor};
+///
+/// let desk = Desk::with_fixtures();
+/// let supervisor = Supervisor::new(desk.clone(), OfflineModelClient);
+/// let triage = supervisor.triage("T-1001", &Preview, |_, _| {}).await?;
+/// assert_eq!(triage.draft.unwrap().status, ActionStatus::Previewed);
+/// assert_eq!(desk.work("T-1001").draft, None);
+/// # Ok(()) }
+/// ```
 pub struct Preview;
 
 impl Confirmer for Preview {

@@ -110,6 +110,15 @@ impl Tickets {
     }
 
     /// Reads `{"id", "subject", "body"}` records, one after another or in one JSON array.
+    ///
+    /// ```
+    /// use guardrails_desk::{Desk, Tickets};
+    ///
+    /// let ticket = r#"{"id": 17, "subject": "Charged twice", "body": "Two payments for May."}"#;
+    /// assert!(Desk::new(Tickets::parse(ticket).unwrap()).has_ticket("17"));
+    /// let repeated = Tickets::parse(&format!("{ticket}\n{ticket}"));
+    /// assert_eq!(repeated.err().unwrap().line, 2);
+    /// ```
     pub fn parse(text: &str) -> Result<Self, BadRecord> {
         let text = &*surrogates::mend(text.trim_start_matches('\u{feff}'));
         let mut tickets = Self::default();

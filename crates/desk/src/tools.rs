@@ -93,6 +93,19 @@ pub fn policy() -> ServerPolicy {
 
 impl Desk {
     /// The five tools behind the gate, for a program that calls them itself.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// use guardrails_desk::Desk;
+    /// use guardrails_gate::{Call, Unconfirmed};
+    /// use serde_json::json;
+    ///
+    /// let call = Call::new("search_knowledge_base", json!({"query": "forgot my password"}));
+    /// let outcome = Desk::with_fixtures().gateway().invoke(call, &Unconfirmed).await;
+    /// assert!(outcome.text().contains("KB-101"));
+    /// # Ok(()) }
+    /// ```
     pub fn gateway(&self) -> Gateway {
         let mut registry = Registry::default();
         for tool in tools() {

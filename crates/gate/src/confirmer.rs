@@ -5,6 +5,30 @@ use crate::ledger::{Approval, Choice};
 /// Puts a question to a person, or decides it in code.
 ///
 /// The gate also watches the [`Ledger`](crate::Ledger) while it waits, and the first answer wins.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use guardrails_gate::*;
+/// # use serde_json::json;
+/// # let mut tools = Registry::default();
+/// # let send = Tool::sensitive("send", "Sends a mail.", json!({}));
+/// # tools.register(send, |_| async { Untrusted::text("Sent.") })?;
+/// # let gateway = Gateway::new("mail", tools);
+/// use guardrails_gate::ledger::{Approval, Choice};
+///
+/// struct Never;
+///
+/// impl Confirmer for Never {
+///     async fn ask(&self, _: &Approval) -> Reply {
+///         Reply::Chose { choice: Choice::Deny, by: "the night shift".into() }
+///     }
+/// }
+///
+/// let outcome = gateway.invoke(Call::new("send", json!({})), &Never).await;
+/// assert!(matches!(outcome, Outcome::Refused(Refusal::Declined)));
+/// # Ok(()) }
+/// ```
 pub trait Confirmer: Sync {
     /// Asks. The future is dropped if the answer comes another way, or the wait ends.
     fn ask(&self, approval: &Approval) -> impl Future<Output = Reply> + Send;

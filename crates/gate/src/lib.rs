@@ -45,4 +45,4 @@ pub use quarantine::{Route, Screened, Untrusted};
 pub use refusal::Refusal;
 pub use registry::{Registry, RegistryError};
 pub use tool::{NoReply, Tool, Tools};
-pub use visible::{plain_name, visible, visible_lines};
+pub use visible::{visible, visible_lines};

@@ -33,6 +33,23 @@ pub enum RegistryError {
 
 impl Registry {
     /// Adds a tool. `handler` gets a [`Permit`] whose arguments fit the tool's schema.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::*;
+    /// # use serde_json::json;
+    /// let mut tools = Registry::default();
+    /// let echo = Tool::read_only("echo", "Repeats a word.", json!({"required": ["word"]}));
+    /// tools.register(echo, |permit| async move {
+    ///     Untrusted::text(permit.arguments()["word"].to_string())
+    /// })?;
+    ///
+    /// let gateway = Gateway::new("words", tools);
+    /// let outcome = gateway.invoke(Call::new("echo", json!({})), &Unconfirmed).await;
+    /// assert!(matches!(outcome, Outcome::Refused(Refusal::InvalidArguments(_))));
+    /// # Ok(()) }
+    /// ```
     pub fn register<F>(
         &mut self,
         tool: Tool,
@@ -54,7 +71,7 @@ impl Registry {
     }
 
     /// The definitions, in the order registered.
-    pub fn tools(&self) -> &[Tool] {
+    pub(crate) fn tools(&self) -> &[Tool] {
         &self.tools
     }
 }

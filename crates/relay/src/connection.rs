@@ -45,7 +45,7 @@ pub enum Incoming {
 
 impl Incoming {
     /// What a server's line or body amounts to. Junk that fails no request is logged and dropped.
-    pub fn parse(bytes: &[u8], during: Option<u64>) -> Vec<Self> {
+    pub(crate) fn parse(bytes: &[u8], during: Option<u64>) -> Vec<Self> {
         let messages = Message::parse(bytes).map_or_else(|batch| batch, |single| vec![single]);
         let incoming = messages.into_iter().filter_map(|parsed| match parsed {
             Ok(message) => Some(Self::Message { message, during }),
@@ -55,7 +55,7 @@ impl Incoming {
     }
 
     /// What a server's malformed message amounts to.
-    pub fn malformed(malformed: Malformed) -> Option<Self> {
+    pub(crate) fn malformed(malformed: Malformed) -> Option<Self> {
         let Malformed { id, has_method, is_rpc, is_oversize, cause, .. } = malformed;
         // Ever more seldom, so that a server which logs to its output cannot flood our log.
         static DROPPED: AtomicU64 = AtomicU64::new(1);

@@ -1,9 +1,11 @@
 //! MCP on the wire, carrying out the gate's decisions.
 //!
-//! A [`Session`] joins one host to one server, in whichever protocol era the host opens with. It
-//! works on JSON values and forwards a re-serialisation of what was inspected, never the original
-//! bytes, so nothing can be read one way here and another way there. Transports only move
-//! [`Message`]s: a server is a [`Connection`], and a host is whoever calls the session.
+//! A session joins one host to one server, in whichever protocol era the host opens with. It works
+//! on JSON values and forwards a re-serialisation of what was inspected, never the original bytes,
+//! so nothing can be read one way here and another way there.
+//!
+//! A server is a [`Connection`], from [`stdio::spawn`] or [`http::client::connect`]. Hosts reach it
+//! through [`stdio::serve`] or an [`http::server::Endpoint`].
 
 mod connection;
 pub mod http;
@@ -15,8 +17,10 @@ pub mod stdio;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use connection::{Connection, Incoming};
-pub use message::{Malformed, Message, Notification, Request, Response};
-pub use session::{Asking, Elsewhere, Outbox, Session, Upstream};
+use message::Malformed;
+pub use message::{Message, Notification, Request, Response};
+pub use session::{Asking, Elsewhere, Upstream};
+use session::{Outbox, Session};
 
 /// The default limit on the size of one message.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

@@ -72,7 +72,9 @@ pub struct Malformed {
 
 impl Message {
     /// Parses a line or body. A batch gives `Err(elements)`, for the caller to take or refuse.
-    pub fn parse(bytes: &[u8]) -> Result<Result<Self, Malformed>, Vec<Result<Self, Malformed>>> {
+    pub(crate) fn parse(
+        bytes: &[u8],
+    ) -> Result<Result<Self, Malformed>, Vec<Result<Self, Malformed>>> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
         // Checked here, a vector at a time, the text is not checked again string by string.
         let text = simdutf8::compat::from_utf8(bytes).map_err(serde::de::Error::custom);
@@ -119,12 +121,12 @@ impl Message {
     }
 
     /// A response.
-    pub fn response(id: Value, reply: Result<Value, Value>) -> Self {
+    pub(crate) fn response(id: Value, reply: Result<Value, Value>) -> Self {
         Self::Response(Response { id, reply })
     }
 
     /// An error response.
-    pub fn error(id: Value, code: i64, message: impl fmt::Display) -> Self {
+    pub(crate) fn error(id: Value, code: i64, message: impl fmt::Display) -> Self {
         Self::response(id, Err(error(code, message)))
     }
 
@@ -137,7 +139,7 @@ impl Message {
     }
 
     /// Appends the message to `buffer` as one line of JSON, without the line feed.
-    pub fn write_to(&self, buffer: &mut Vec<u8>) {
+    pub(crate) fn write_to(&self, buffer: &mut Vec<u8>) {
         let (id, method, body) = match self {
             Self::Request(Request { id, method, params }) => {
                 (Some(id), Some(method), ("params", params))

@@ -6,15 +6,21 @@
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! use std::sync::Arc;
-//! use guardrails_gate::{Gateway, Ledger, Registry};
+//! use guardrails_gate::ledger::Query;
+//! use guardrails_gate::{Gateway, Ledger, Registry, Route, Untrusted};
 //! use guardrails_store::SqlStore;
 //!
 //! let folder = tempfile::tempdir()?;
-//! let store = SqlStore::sqlite(&folder.path().join("state.db")).await?;
-//! let ledger = Ledger::open(Arc::new(store)).await?;
-//! let gateway = Gateway::new("notes", Registry::default()).with_ledger(ledger);
-//! // Records of read-only calls are queued, so flush them before the program ends.
+//! let path = folder.path().join("state.db");
+//! let open = async || Ledger::open(Arc::new(SqlStore::sqlite(&path).await?)).await;
+//!
+//! let gateway = Gateway::new("notes", Registry::default()).with_ledger(open().await?);
+//! let _ = gateway.screen("note", Route::Resource, Untrusted::text("Buy milk.")).await;
+//! // Records of reads are queued, so flush them before the program ends.
 //! gateway.ledger().flush().await?;
+//!
+//! let events = open().await?.events(&Query { limit: 1, ..Query::default() }).await?;
+//! assert_eq!(events[0].1.tool, "note");
 //! # Ok(()) }
 //! ```
 

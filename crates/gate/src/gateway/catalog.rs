@@ -107,7 +107,7 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Whether the tools are fixed by the program, so that the server's list is never needed.
-    pub fn has_declared_tools(&self) -> bool {
+    fn has_declared_tools(&self) -> bool {
         self.catalog.declared.is_some()
     }
 
@@ -117,6 +117,20 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Scans and pins the definitions that a server lists, and returns those that a host may see.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::{Gateway, Listing};
+    /// # use serde_json::json;
+    /// let gateway = Gateway::in_front_of("notes", "notes-server", ());
+    /// let tools = |description| vec![json!({"name": "read", "description": description})];
+    /// gateway.list(tools("Reads a note."), Listing::Whole).await?;
+    ///
+    /// let shown = gateway.list(tools("Reads any file."), Listing::Whole).await?;
+    /// assert_eq!(shown, tools("Reads a note."));
+    /// # Ok(()) }
+    /// ```
     pub async fn list(&self, mut definitions: Vec<Value>, listing: Listing) -> Result<Vec<Value>> {
         if self.has_declared_tools() {
             let entries = definitions.iter().filter_map(|tool| self.declared(name_of(tool)?).ok());

@@ -128,6 +128,22 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Runs a call if it may run, and returns what the model may see of it.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::*;
+    /// # use serde_json::json;
+    /// let mut tools = Registry::default();
+    /// let send = Tool::sensitive("send", "Sends the report.", json!({}));
+    /// tools.register(send, |_| async { Untrusted::text("Sent.") })?;
+    /// let gateway = Gateway::new("mail", tools);
+    ///
+    /// let call = Call::new("send", json!({}));
+    /// assert!(matches!(gateway.invoke(call.clone(), &Unconfirmed).await, Outcome::Pending { .. }));
+    /// assert!(gateway.invoke(call, &Confirmed).await.text().contains("Sent."));
+    /// # Ok(()) }
+    /// ```
     pub async fn invoke<C: Confirmer>(&self, call: Call, caller: &C) -> Outcome
     where
         T: Tools<C>,

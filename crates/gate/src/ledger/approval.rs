@@ -140,6 +140,26 @@ impl Ledger {
 
     /// Records a person's answer. Returns `false` if it came too late: the first answer wins.
     /// A choice that was not offered counts as `Deny`.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::*;
+    /// # use serde_json::json;
+    /// # let mut tools = Registry::default();
+    /// # let send = Tool::sensitive("send", "Sends a mail.", json!({}));
+    /// # tools.register(send, |_| async { Untrusted::text("Sent.") })?;
+    /// # let gateway = Gateway::new("mail", tools);
+    /// use guardrails_gate::ledger::Choice;
+    ///
+    /// let send = || gateway.invoke(Call::new("send", json!({})), &Unconfirmed);
+    /// let Outcome::Pending { approval, .. } = send().await else { panic!() };
+    /// assert!(gateway.ledger().answer(&approval, Choice::Approve, "Ann").await?);
+    ///
+    /// assert!(matches!(send().await, Outcome::Ran(_)));
+    /// assert!(matches!(send().await, Outcome::Pending { .. }));
+    /// # Ok(()) }
+    /// ```
     pub async fn answer(&self, asked: &Approval, choice: Choice, by: &str) -> Result<bool> {
         let choice = if asked.choices.contains(&choice) { choice } else { Choice::Deny };
         let Some(old) = self.store.get(Approval::KIND, &asked.key).await? else { return Ok(false) };
@@ -208,7 +228,7 @@ impl Ledger {
     }
 
     /// Takes back a question, along with any answer that no call has used yet.
-    pub async fn withdraw(&self, asked: &Approval) -> Result<()> {
+    pub(crate) async fn withdraw(&self, asked: &Approval) -> Result<()> {
         self.take(&asked.key, |stored: &Approval| stored.id == asked.id).await.map(drop)
     }
 

@@ -142,6 +142,24 @@ pub struct Query {
 
 impl Ledger {
     /// The events that match, oldest first, each with its sequence number.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::*;
+    /// # use serde_json::json;
+    /// # let mut tools = Registry::default();
+    /// # let send = Tool::sensitive("send", "Sends a mail.", json!({}));
+    /// # tools.register(send, |_| async { Untrusted::text("Sent.") })?;
+    /// # let gateway = Gateway::new("mail", tools);
+    /// use guardrails_gate::ledger::{Decision, Query};
+    ///
+    /// let _ = gateway.invoke(Call::new("send", json!({})), &Confirmed).await;
+    /// let events = gateway.ledger().events(&Query { limit: 10, ..Query::default() }).await?;
+    /// let trail: Vec<_> = events.iter().map(|(_, event)| event.decision).collect();
+    /// assert_eq!(trail, [Decision::Asked, Decision::Approved, Decision::Started, Decision::Ran]);
+    /// # Ok(()) }
+    /// ```
     pub async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
         self.store.events(query).await
     }

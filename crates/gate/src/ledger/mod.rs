@@ -108,7 +108,7 @@ impl Ledger {
     }
 
     /// The records whose ids start with `prefix`.
-    pub async fn list<T: Record>(&self, prefix: &str) -> Result<Vec<T>> {
+    async fn list<T: Record>(&self, prefix: &str) -> Result<Vec<T>> {
         self.store.list(T::KIND, prefix).await?.iter().map(|value| decode(value)).collect()
     }
 

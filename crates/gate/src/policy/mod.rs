@@ -11,6 +11,27 @@ use serde_json::Value;
 use wildmatch::WildMatch;
 
 /// The rules for one server. The default has every guard on.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # use guardrails_gate::*;
+/// # use serde_json::json;
+/// # let mut tools = Registry::default();
+/// # let send = Tool::sensitive("send", "Sends a mail.", json!({}));
+/// # tools.register(send, |_| async { Untrusted::text("Sent.") })?;
+/// # let gateway = Gateway::new("mail", tools);
+/// use guardrails_gate::policy::{Rule, ServerPolicy, ToolPolicy};
+///
+/// let rule = Rule::try_from(r#"args.to == "ann@example.com""#.to_owned())?;
+/// let tools = [("send".into(), ToolPolicy { allow_when: Some(rule), ..Default::default() })];
+/// let gateway = gateway.with_policy(ServerPolicy { tools: tools.into(), ..Default::default() });
+///
+/// let send = |to| gateway.invoke(Call::new("send", json!({"to": to})), &Unconfirmed);
+/// assert!(matches!(send("ann@example.com").await, Outcome::Ran(_)));
+/// assert!(matches!(send("eve@example.net").await, Outcome::Pending { .. }));
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ServerPolicy {
     /// Who confirms. `None` is a person.

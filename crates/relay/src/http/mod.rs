@@ -1,5 +1,5 @@
 //! The Streamable HTTP transport.
 
 pub mod client;
-pub mod headers;
+pub(crate) mod headers;
 pub mod server;

@@ -158,7 +158,7 @@ impl Session {
     }
 
     /// Gives a call that stops short of the gate its line in the audit trail.
-    pub(crate) fn record_if_call(&self, method: &str, params: &Value, reason: &'static str) {
+    pub fn record_if_call(&self, method: &str, params: &Value, reason: &'static str) {
         if method == "tools/call" {
             self.gateway.record_refusal(params["name"].as_str().unwrap_or(method), reason);
         }

@@ -110,6 +110,18 @@ async fn wind_down(child: &mut dyn ChildWrapper) {
 }
 
 /// Talks to a server over its `output` and `input`. Stopping it closes the input.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use guardrails_relay::{Incoming, Message, stdio};
+///
+/// let output = b"Listening...\n{\"jsonrpc\": \"2.0\", \"id\": 1, \"result\": {}}\n";
+/// let mut server = stdio::connect(&output[..], tokio::io::sink(), 1024);
+/// let first = server.incoming.recv().await;
+/// assert!(matches!(first, Some(Incoming::Message { message: Message::Response(_), .. })));
+/// # Ok(()) }
+/// ```
 pub fn connect(
     output: impl AsyncRead + Send + Unpin + 'static,
     mut input: impl AsyncWrite + Send + Unpin + 'static,

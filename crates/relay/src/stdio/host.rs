@@ -31,6 +31,31 @@ pub enum Ended {
 
 /// Relays between a host and a server until one of them ends or `shutdown` completes, and then
 /// stops the server.
+///
+/// ```
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// use guardrails_gate::Gateway;
+/// use guardrails_relay::{Asking, MAX_MESSAGE_BYTES, Upstream, stdio};
+/// use tokio::io::{AsyncReadExt, duplex, split};
+///
+/// let (ours, mut theirs) = duplex(1024);
+/// tokio::spawn(async move { theirs.read_to_end(&mut Vec::new()).await });
+/// let (from_server, to_server) = split(ours);
+/// let server = stdio::connect(from_server, to_server, MAX_MESSAGE_BYTES);
+/// let gateway = Gateway::in_front_of("notes", "notes-server", Upstream);
+///
+/// let request = br#"{"jsonrpc": "2.0", "id": 1, "method": "notes/erase"}"#;
+/// let (to_host, mut host) = duplex(1024);
+/// let streams = (Box::new(&request[..]) as _, Box::new(to_host) as _);
+/// let never = std::future::pending();
+/// stdio::serve(streams, (gateway, Asking::default()), server, MAX_MESSAGE_BYTES, never).await;
+///
+/// let mut reply = String::new();
+/// host.read_to_string(&mut reply).await?;
+/// assert!(reply.contains("relays only methods it can inspect"));
+/// # Ok(()) }
+/// ```
 pub async fn serve(
     (input, mut output): (Input, Output),
     (gateway, asking): (Gateway<Upstream>, Asking),

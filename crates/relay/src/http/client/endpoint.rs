@@ -205,6 +205,13 @@ pub fn client_for(url: &Url) -> ClientBuilder {
 }
 
 /// Whether what is sent to `url` is hidden from the network: by TLS, or by staying on this machine.
+///
+/// ```
+/// use guardrails_relay::http::client::is_confidential;
+///
+/// assert!(is_confidential(&"http://localhost/mcp".parse().unwrap()));
+/// assert!(!is_confidential(&"http://example.com/mcp".parse().unwrap()));
+/// ```
 pub fn is_confidential(url: &Url) -> bool {
     url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
 }

@@ -1,6 +1,6 @@
 //! One server's Streamable HTTP endpoint, for hosts of both eras.
 //!
-//! A legacy host gets a [`Session`](crate::Session) and a server of its own at `initialize`. An
+//! A legacy host gets a session and a server of its own at `initialize`. An
 //! agent's modern requests share one. Agents never share any. Who the agent is, is the caller's to
 //! establish.
 
