@@ -131,6 +131,26 @@ fn a_message_over_the_limit_is_refused_and_one_under_it_passes() {
 }
 
 #[test]
+fn a_server_is_not_left_waiting_when_its_request_or_the_answer_is_dropped() {
+    let home = Home::with_policy("limits.message_bytes = 2000");
+    let mut gateway = home.wrap("files", &[]).legacy(false);
+    let (under, over) = (json!({"a": "word ".repeat(300)}), json!({"a": "word ".repeat(500)}));
+    gateway.server.request("large", "roots/list", over.clone());
+    let refusal = gateway.forwarded();
+    assert!(refusal["id"] == "large" && refusal["error"].is_object(), "{refusal}");
+
+    for (answer, is_passed) in [(under.clone(), true), (over, false)] {
+        gateway.server.request("small", "roots/list", under.clone());
+        let request = gateway.answered();
+        gateway.host.reply(&request, answer.clone());
+        let response = gateway.server.receive();
+        assert_eq!(response["id"], "small");
+        assert_eq!(response["result"] == answer, is_passed);
+        assert_eq!(response["error"].to_string().contains("over the limit"), !is_passed);
+    }
+}
+
+#[test]
 fn a_server_that_dies_mid_call_fails_the_call_and_ends_the_gateway() {
     let home = Home::with_policy("servers.files.tools.write.allow_when = 'true'");
     let mut gateway = home.wrap("files", &[]).legacy(false);

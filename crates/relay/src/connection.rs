@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use guardrails_gate::NoReply;
+use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -62,6 +63,11 @@ impl Incoming {
         let count = DROPPED.fetch_add(1, Ordering::Relaxed);
         if count.is_power_of_two() {
             tracing::warn!(count, cause, "dropped output from the server");
+        }
+        if (is_rpc || is_oversize) && has_method && (id.is_string() || id.is_number()) {
+            // A request without a method is refused like any other, so the server does not wait.
+            let message = Message::request(id, "", Value::Null);
+            return Some(Self::Message { message, during: None });
         }
         let id = id.as_u64();
         let was_reply = is_rpc && !has_method && (id.is_some() || is_oversize);

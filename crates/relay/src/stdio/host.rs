@@ -88,7 +88,15 @@ async fn read(mut lines: Lines<Input>, session: Arc<Session>, outbox: Outbox) {
         let size = line.as_ref().map_or(0, |line| line.len());
         let refusals = match line.map_or_else(|oversize| Ok(Err(oversize)), Message::parse) {
             Ok(Ok(message)) => session.receive(message, size, &outbox).err().into_iter().collect(),
-            Ok(Err(malformed)) => vec![malformed.refusal()],
+            Ok(Err(malformed)) => {
+                if malformed.is_rpc && !malformed.has_method {
+                    // Whoever asked would otherwise wait for good.
+                    let why = format!("the host's answer was dropped because {}", malformed.cause);
+                    let failure = Message::error(malformed.id.clone(), code::INTERNAL_ERROR, why);
+                    let _ = session.receive(failure, size, &outbox);
+                }
+                vec![malformed.refusal()]
+            }
             Err(batch) => refuse_batch(batch, &session),
         };
         for refusal in refusals {
