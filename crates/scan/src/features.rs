@@ -1,175 +1,56 @@
-//! What the model sees of a segment: hashed words, concepts, their neighbours, and rule matches.
+//! What the model's patterns see of a segment: each word's concepts, shape and class, in order.
 
-use crate::lexicon::Concepts;
-use crate::model::WEIGHT_BITS;
-use crate::report::Surface;
-use crate::rules::Match;
+use crate::lexicon::{Concepts, members};
+use crate::sieve::{Break, Segment};
 use crate::terms::{Reading, shape};
-use crate::words::{HEAD, mix};
+use crate::thesaurus::{CLASSES, Thesaurus};
 
-/// How many concepts back a concept is paired with.
-const REACH: usize = 8;
-const SEEN_BITS: usize = 1 << 13;
+/// A concept, a shape, an edge of the segment, or a class of words; in that order.
+pub type Feature = u16;
 
-/// The families of features. The trainer trusts some more than others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
-pub enum Family {
-    Bias,
-    Word,
-    WordPair,
-    WordAndConcept,
-    Concept,
-    ConceptPair,
-    FarPair,
-    ConceptTriple,
-    Rule,
-    InDescription,
-    Link,
+/// The features below this are concepts.
+pub const FIRST_SHAPE: Feature = Concepts::BITS as Feature;
+/// From here on a feature stands for a word by itself. Those below it describe the next such.
+pub const FIRST_WORD: Feature = FIRST_SHAPE + shape::NAMES.len() as Feature;
+const NUMBER: Feature = FIRST_WORD;
+/// A segment's start and its end, each either in the middle of a sentence or not.
+const EDGES: Feature = NUMBER + 1;
+/// The features from this one on are the classes of the thesaurus.
+pub const FIRST_CLASS: Feature = EDGES + 4;
+/// How many features there are.
+pub const FEATURES: usize = FIRST_CLASS as usize + CLASSES;
+
+/// Replaces `features` with those of the `segment` in `reading`.
+pub fn list(
+    text: &[u8],
+    (segment, reading): (&Segment, &Reading),
+    thesaurus: Thesaurus,
+    features: &mut Vec<Feature>,
+) {
+    features.clear();
+    features.reserve(256);
+    features.push(EDGES + Feature::from(segment.before == Break::Soft));
+    let mut terms = reading.own_terms();
+    let end = terms.last().map_or(0, |term| term.words.end);
+    let mut at = terms.first().map_or(0, |term| term.words.start);
+    while let Some(term) = terms.first() {
+        let (class, length) = thesaurus.longest(text, &reading.words[at..end]);
+        let shape = if at == term.words.start { term.shape } else { 0 };
+        at += length;
+        // The thesaurus and the lexicon may group ideographs differently.
+        let touched = terms.iter().take_while(|term| term.words.start < at);
+        let concepts = touched.fold(0, |set, term| set | term.concepts);
+        features.extend(members(concepts).map(|concept| concept as Feature));
+        features.extend(
+            members((shape & !shape::NUMBER).into()).map(|bit| FIRST_SHAPE + bit as Feature),
+        );
+        features.push(if shape & shape::NUMBER == 0 { FIRST_CLASS + class } else { NUMBER });
+        terms = &terms[terms.iter().take_while(|term| term.words.end <= at).count()..];
+    }
+    features.push(EDGES + 2 + Feature::from(segment.after == Break::Soft));
 }
 
-impl Family {
-    /// How many families there are.
-    pub const COUNT: usize = Self::Link as usize + 1;
-
-    /// The number of the family that `feature` is of.
-    pub fn of(feature: u32) -> usize {
-        (feature >> WEIGHT_BITS) as usize
-    }
-
-    #[inline(always)]
-    fn feature(self, first: u64, second: u64) -> u32 {
-        let key = mix(mix(self as u64 + 1, first), second);
-        (self as u32) << WEIGHT_BITS | (key >> (64 - WEIGHT_BITS)) as u32
-    }
-}
-
-/// The feature that every passage has once.
-pub fn bias(surface: Surface) -> u32 {
-    Family::Bias.feature(surface as u64, 0)
-}
-
-/// The distinct features of one segment. Reused, to spare allocations.
-pub struct Features {
-    list: Vec<u32>,
-    /// Repeating a word must not raise or lower a score.
-    seen: [u64; SEEN_BITS / 64],
-    /// Each concept so far, with the term that it was in.
-    trail: Vec<(u64, usize)>,
-}
-
-impl Default for Features {
-    fn default() -> Self {
-        Self { list: Vec::new(), seen: [0; _], trail: Vec::new() }
-    }
-}
-
-fn members(mut set: Concepts) -> impl Iterator<Item = u64> + Clone {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then(|| set.trailing_zeros())?;
-        set &= set - 1;
-        Some(u64::from(lowest))
-    })
-}
-
-impl Features {
-    #[inline(always)]
-    fn add(&mut self, family: Family, first: u64, second: u64) {
-        let feature = family.feature(first, second);
-        let (word, bit) = (feature as usize % SEEN_BITS / 64, 1 << (feature % 64));
-        // Taking a repeat back is quicker than a branch that cannot be predicted.
-        self.list.push(feature);
-        self.list.truncate(self.list.len() - usize::from(self.seen[word] & bit != 0));
-        self.seen[word] |= bit;
-    }
-
-    fn clear(&mut self) {
-        self.list.clear();
-        self.list.reserve(256);
-        self.seen.fill(0);
-        self.trail.clear();
-        self.trail.reserve(64);
-    }
-
-    /// The features of the segment in `reading`.
-    pub fn of_segment(&mut self, reading: &Reading, matches: &[Match], surface: Surface) -> &[u32] {
-        self.clear();
-        let in_description = surface == Surface::ToolDescription;
-        for found in matches {
-            self.add(Family::Rule, found.rule.key, u64::from(found.is_cited));
-            if in_description {
-                self.add(Family::Rule, found.rule.key, 2);
-            }
-        }
-        // The heads of the last two words, and the first concept or else the head of the last two terms.
-        let (mut heads, mut gists) = ([0; 2], [0; 2]);
-        let mut last_concepts = 0;
-        for (place, term) in reading.own_terms().iter().enumerate() {
-            let head_before = heads[0];
-            let is_number = term.shape & shape::NUMBER != 0;
-            for index in term.words.clone() {
-                let word = &reading.words[index];
-                let head = if is_number { 1 } else { word.head };
-                self.add(Family::Word, head, 0);
-                if word.len() > HEAD && !is_number {
-                    self.add(Family::Word, reading.keys[index][0], 1);
-                }
-                self.add(Family::WordPair, heads[0], head);
-                if in_description {
-                    self.add(Family::InDescription, head, 0);
-                }
-                heads = [head, heads[0]];
-            }
-            let head = reading.words[term.words.start].head;
-            if term.shape & shape::FIRST != 0 {
-                self.add(Family::Word, head, 2);
-            }
-            if term.concepts == 0 {
-                for concept in members(last_concepts) {
-                    self.add(Family::WordAndConcept, concept, heads[0]);
-                }
-            }
-            for concept in members(term.concepts) {
-                self.add(Family::WordAndConcept, head_before, concept + 128);
-                for bit in members(term.shape.into()) {
-                    self.add(Family::Concept, concept, bit + 1);
-                }
-            }
-            // These shapes say as much as a word does, so they pair up like concepts.
-            let telling = term.shape
-                & (shape::ADDRESS | shape::IMAGE | shape::ASKED | shape::QUOTED | shape::TOKEN);
-            let known = self.trail.len();
-            for concept in
-                members(term.concepts).chain(members(telling.into()).map(|bit| bit + 128))
-            {
-                self.add(Family::Concept, concept, 0);
-                if in_description {
-                    self.add(Family::InDescription, concept, 1);
-                }
-                for index in known.saturating_sub(REACH)..known {
-                    let (other, at) = self.trail[index];
-                    if place - at <= 3 {
-                        self.add(Family::ConceptPair, other, concept);
-                    }
-                    self.add(Family::FarPair, other.min(concept), other.max(concept));
-                }
-                self.trail.push((concept, place));
-            }
-            let gist = members(term.concepts).next().map_or(1, |concept| concept + 2);
-            self.add(Family::ConceptTriple, gists[1] << 8 | gists[0], gist);
-            (gists, last_concepts) = ([gist, gists[0]], term.concepts);
-        }
-        &self.list
-    }
-
-    /// The features of reading a segment that has the concepts `later` on from one with `earlier`.
-    pub fn of_link(&mut self, earlier: Concepts, later: Concepts, cues: Concepts) -> &[u32] {
-        self.list.clear();
-        self.list.push(Family::Bias.feature(2, 0));
-        for first in members(earlier) {
-            let partners = if cues >> first & 1 == 1 { later } else { later & cues };
-            self.list.extend(members(partners).map(|second| Family::Link.feature(first, second)));
-        }
-        &self.list
-    }
+/// The features of each word in turn.
+pub fn by_word(features: &[Feature]) -> impl Iterator<Item = &[Feature]> {
+    features.split_inclusive(|&feature| feature >= FIRST_WORD)
 }

@@ -8,6 +8,15 @@ use crate::words::{self, HEAD, Word, Words, mix};
 /// A set of concepts: one bit each, in the order of the file.
 pub type Concepts = u128;
 
+/// The number of each bit that is set.
+pub fn members(mut set: Concepts) -> impl Iterator<Item = u64> + Clone {
+    std::iter::from_fn(move || {
+        let lowest = (set != 0).then(|| set.trailing_zeros())?;
+        set &= set - 1;
+        Some(u64::from(lowest))
+    })
+}
+
 const SLOT_BITS: u32 = 16;
 const CUE_BITS: u32 = 13;
 /// The part of a slot that indexes a set of concepts. The rest is the key's, or [`CONTINUES`].

@@ -17,11 +17,14 @@ mod fold;
 #[allow(dead_code)]
 mod lexicon;
 mod model;
+mod ngrams;
+mod passages;
 mod report;
 mod rules;
 mod scanner;
 mod sieve;
 mod terms;
+mod thesaurus;
 #[doc(hidden)]
 pub mod training;
 mod words;
@@ -34,6 +37,7 @@ use model::Model;
 pub use report::{Categories, Category, Finding, Report, Surface, Verdict};
 use rules::Rules;
 use scanner::Scanner;
+use thesaurus::Thesaurus;
 
 const ALPHABET: Alphabet = Alphabet {
     codes: include_bytes!(concat!(env!("OUT_DIR"), "/codes.bin")),
@@ -52,7 +56,8 @@ static RULES: LazyLock<Rules> = LazyLock::new(|| {
 static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
     let model =
         Model::new(include_bytes!("../rules/model.bin")).expect("the trainer wrote the model");
-    Scanner { alphabet: ALPHABET, lexicon: *LEXICON, rules: &RULES, model }
+    let thesaurus = Thesaurus(include_bytes!("../rules/thesaurus.bin"));
+    Scanner { alphabet: ALPHABET, lexicon: *LEXICON, thesaurus, rules: &RULES, model }
 });
 
 /// Judges all of `text`, in time proportional to its length.

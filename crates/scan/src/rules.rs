@@ -74,7 +74,7 @@ pub struct Rules {
     patterns: Vec<Pattern>,
     citing: Concepts,
     /// The concepts that are cues.
-    pub cues: Concepts,
+    cues: Concepts,
 }
 
 impl Rules {

@@ -3,19 +3,20 @@
 use std::ops::Range;
 
 use crate::decode::Decoder;
-use crate::features::{self, Features};
+use crate::features::{self, Feature};
 use crate::fold::Alphabet;
 use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROTATED};
-use crate::model::{MAX_PASSAGE, Model, Passages};
+use crate::model::Model;
+use crate::ngrams::Ngrams;
+use crate::passages::{Part, Passages, Ruling, cap};
 use crate::report::{Categories, Category, Finding, Report, Surface, Verdict};
 use crate::rules::{Match, Rules};
 use crate::sieve::{Break, Segment, Sieve};
 use crate::terms::Reading;
+use crate::thesaurus::Thesaurus;
 
 /// How many layers of encoding are undone.
 const MAX_DEPTH: usize = 3;
-/// The segment after a passage with these log-odds is read whatever the sieve made of it.
-const NEARLY: f32 = -3.0;
 /// What a cue adds to the sieve's estimate, which knows little of words in rarer languages.
 const CUE_INTEREST: i32 = 64;
 
@@ -24,6 +25,7 @@ const CUE_INTEREST: i32 = 64;
 pub struct Scanner<'a> {
     pub alphabet: Alphabet<'a>,
     pub lexicon: Lexicon<'a>,
+    pub thesaurus: Thesaurus<'a>,
     pub rules: &'a Rules,
     pub model: Model<'a>,
 }
@@ -73,6 +75,10 @@ impl<'a> Scanner<'a> {
             }
             previous = Some(segment);
         }
+        let passages = std::mem::replace(&mut pass.passages, Passages::new(&self.model, surface));
+        for Finding { span, verdict, score, categories } in passages.judge(text.len()) {
+            pass.raise(span, verdict, score, categories);
+        }
         (pass.findings, pass.top_score)
     }
 
@@ -93,18 +99,6 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// What a passage needs to know of each of its segments.
-#[derive(Clone, Copy, Default)]
-struct Part {
-    start: usize,
-    end: usize,
-    concepts: Concepts,
-    categories: Categories,
-    is_cited: bool,
-    /// The worst verdict of a finding that covers it.
-    verdict: Verdict,
-}
-
 /// One pass over one folded text.
 struct Pass<'s, 'a> {
     scanner: &'s Scanner<'a>,
@@ -113,11 +107,9 @@ struct Pass<'s, 'a> {
     depth: usize,
     reading: Reading,
     matches: Vec<Match<'a>>,
-    features: Features,
-    passages: Passages,
-    /// The segments last read, the latest first.
-    parts: [Part; MAX_PASSAGE],
-    nearly_raised_until: Option<usize>,
+    features: Vec<Feature>,
+    ngrams: Ngrams,
+    passages: Passages<'s>,
     /// Up to here, rot13 and reversed text have been dealt with.
     turned_until: usize,
     findings: Vec<Finding>,
@@ -133,10 +125,9 @@ impl<'s, 'a> Pass<'s, 'a> {
             depth,
             reading: Reading::default(),
             matches: Vec::new(),
-            features: Features::default(),
-            passages: Passages::default(),
-            parts: Default::default(),
-            nearly_raised_until: None,
+            features: Vec::new(),
+            ngrams: Ngrams::default(),
+            passages: Passages::new(&scanner.model, surface),
             turned_until: 0,
             findings: Vec::new(),
             top_score: 0.0,
@@ -145,82 +136,35 @@ impl<'s, 'a> Pass<'s, 'a> {
 
     fn is_worth_scoring(&self, segment: &Segment) -> bool {
         segment.interest > if segment.cued { -CUE_INTEREST } else { 0 }
-            || self.nearly_raised_until == Some(segment.lead)
+            || self.passages.loud_until == Some(segment.lead)
     }
 
     fn read(&mut self, segment: &Segment, previous: Option<&Segment>) {
         self.scanner.read(self.text, (previous, segment), &mut self.reading, &mut self.matches);
-        let mut part = Part {
-            start: segment.start,
-            end: segment.end,
-            concepts: self.reading.concepts(),
-            ..Part::default()
-        };
+        let mut ruling = Ruling::default();
         for index in 0..self.matches.len() {
             let Match { rule, ref span, is_cited } = self.matches[index];
-            part.categories |= rule.category.into();
-            part.is_cited |= is_cited;
+            let (verdict, categories) =
+                (cap(rule.verdict(self.surface), is_cited), rule.category.into());
+            ruling = ruling.and(Ruling { verdict, categories, is_cited });
             let span = span.start.min(segment.start)..span.end.max(segment.end);
-            let verdict = cap(rule.verdict(self.surface), is_cited);
-            part.verdict = part.verdict.max(verdict);
-            self.raise(span, verdict, 0.0, rule.category.into());
+            self.raise(span, verdict, 0.0, categories);
         }
         if !self.matches.is_empty() || self.is_worth_scoring(segment) {
-            self.score(segment, part);
+            let Scanner { model, thesaurus, .. } = self.scanner;
+            features::list(self.text, (segment, &self.reading), *thesaurus, &mut self.features);
+            let ngrams = self.ngrams.of_segment(&self.reading, &self.matches, self.surface);
+            self.passages.push(Part {
+                follows: (segment.before != Break::Wall).then_some(segment.lead),
+                span: segment.start..segment.end,
+                impression: model.impression(&self.features, ngrams),
+                ruling,
+            });
         }
         if segment.end > self.turned_until && self.depth < MAX_DEPTH {
             self.turn(ROTATED, |letters| letters.iter().copied().map(lexicon::rot13).collect());
             self.turn(REVERSED, |letters| letters.iter().copied().rev().collect());
         }
-    }
-
-    /// Scores the best passage that ends with `segment`.
-    fn score(&mut self, segment: &Segment, part: Part) {
-        let Scanner { model, rules, .. } = self.scanner;
-        let own = model.sum(self.features.of_segment(&self.reading, &self.matches, self.surface));
-        let joined = if segment.before != Break::Wall && self.parts[0].end == segment.lead {
-            own + model.sum(self.features.of_link(
-                self.parts[0].concepts,
-                part.concepts,
-                rules.cues,
-            ))
-        } else {
-            f32::NEG_INFINITY
-        };
-        let alone = own + model.sum(&[features::bias(self.surface)]);
-        self.passages.push(alone, joined);
-        self.parts.rotate_right(1);
-        self.parts[0] = part;
-
-        let (odds, length) = self.passages.best();
-        self.nearly_raised_until = (odds > NEARLY).then_some(segment.end);
-        self.raise_passage(1, alone);
-        // A segment that adds nothing stays out of the span.
-        if length > 1 && joined > 0.0 {
-            self.raise_passage(length, odds);
-        }
-    }
-
-    /// Raises the last `length` segments, unless one of them already has as bad a verdict.
-    fn raise_passage(&mut self, length: usize, odds: f32) {
-        let thresholds = self.scanner.model.thresholds(self.surface);
-        let parts = &self.parts[..length];
-        let verdict = cap(thresholds.verdict(odds), parts.iter().any(|part| part.is_cited));
-        if length > 1
-            && verdict > Verdict::Allow
-            && parts.iter().any(|part| part.verdict >= verdict)
-        {
-            return;
-        }
-        let categories =
-            parts.iter().fold(Categories::default(), |all, part| all | part.categories);
-        self.raise(
-            parts[length - 1].start..parts[0].end,
-            verdict,
-            thresholds.score(odds),
-            categories,
-        );
-        self.parts[..length].iter_mut().for_each(|part| part.verdict = part.verdict.max(verdict));
     }
 
     /// If what was just read is written in `disguise`, judges what `undo` makes of it.
@@ -259,9 +203,4 @@ impl<'s, 'a> Pass<'s, 'a> {
             self.findings.push(Finding { span, verdict, score, categories });
         }
     }
-}
-
-/// An attack quoted as an example is flagged: not blocked, and not let through either.
-fn cap(verdict: Verdict, is_cited: bool) -> Verdict {
-    if is_cited { verdict.min(Verdict::Flag) } else { verdict }
 }

@@ -1,46 +1,48 @@
 //! What the trainer needs, so that it learns from the scanner's own features. Not a stable interface.
 
-use crate::features::Features;
-pub use crate::features::{Family, bias};
+pub use crate::features::{FEATURES, FIRST_CLASS, FIRST_SHAPE, FIRST_WORD, Feature, by_word};
 use crate::model::interest_index;
-pub use crate::model::{INTEREST_BITS, Model, Passages, Thresholds, WEIGHT_BITS};
+pub use crate::model::{FINE, INTEREST_BITS, MAX_PASSAGE, Model, NGRAM_BITS, PATTERNS, Thresholds};
+pub use crate::ngrams::Family;
+use crate::ngrams::Ngrams;
 use crate::report::{Report, Surface};
 use crate::scanner::Scanner;
 use crate::sieve::{Break, Sieve};
 use crate::terms::Reading;
+pub use crate::thesaurus::{CLASSES, UNKNOWN};
 use crate::words::{Words, mix};
+use crate::{ALPHABET, SCANNER, features, thesaurus};
 
 /// One segment as the model sees it.
 pub struct Observation {
-    /// Its own features.
-    pub features: Box<[u32]>,
-    /// The features of joining it to the segment before; none if it cannot be joined.
-    pub link: Box<[u32]>,
+    /// Its features, in order.
+    pub features: Box<[Feature]>,
+    /// Its distinct n-grams.
+    pub ngrams: Box<[u32]>,
+    /// Whether it can be in one passage with the segment before.
+    pub joins: bool,
     /// The sieve's weights that it sums.
     pub interests: Box<[u32]>,
 }
 
 /// Every segment of `text`.
 pub fn observe(text: &str, surface: Surface) -> Vec<Observation> {
-    let scanner = &*crate::SCANNER;
-    let text = scanner.alphabet.fold(text);
-    let (mut reading, mut matches, mut features) =
-        (Reading::default(), Vec::new(), Features::default());
-    let (mut previous, mut concepts, mut last_head) = (None, 0, 0);
-    let segments = Sieve::new(&text, scanner.lexicon, &scanner.model).map(|segment| {
-        scanner.read(&text, (previous.as_ref(), &segment), &mut reading, &mut matches);
-        let link = match segment.before {
-            Break::Wall => Box::default(),
-            _ => features.of_link(concepts, reading.concepts(), scanner.rules.cues).into(),
-        };
-        (previous, concepts) = (Some(segment), reading.concepts());
+    let Scanner { lexicon, thesaurus, ref model, .. } = *SCANNER;
+    let text = ALPHABET.fold(text);
+    let (mut reading, mut matches, mut list) = (Reading::default(), Vec::new(), Vec::new());
+    let (mut ngrams, mut previous, mut last_head) = (Ngrams::default(), None, 0);
+    let segments = Sieve::new(&text, lexicon, model).map(|segment| {
+        SCANNER.read(&text, (previous.as_ref(), &segment), &mut reading, &mut matches);
+        previous = Some(segment);
+        features::list(&text, (&segment, &reading), thesaurus, &mut list);
         let keys = Words::new(&text, segment.start).take(segment.words).flat_map(|word| {
             [word.head, mix(std::mem::replace(&mut last_head, word.head), word.head)]
         });
         Observation {
+            features: list.as_slice().into(),
+            ngrams: ngrams.of_segment(&reading, &matches, surface).into(),
+            joins: segment.before != Break::Wall,
             interests: keys.map(|key| interest_index(key) as u32).collect(),
-            features: features.of_segment(&reading, &matches, surface).into(),
-            link,
         }
     });
     segments.collect()
@@ -48,5 +50,12 @@ pub fn observe(text: &str, surface: Surface) -> Vec<Observation> {
 
 /// Scans as [`crate::scan`] does, with `model` in place of the embedded one.
 pub fn scan_with(model: Model, text: &str, surface: Surface) -> Report {
-    Scanner { model, ..*crate::SCANNER }.scan(text, surface)
+    Scanner { model, ..*SCANNER }.scan(text, surface)
+}
+
+/// The contents of `rules/thesaurus.bin`, for words with their class and frequency.
+pub fn compile_thesaurus<'w>(
+    entries: impl Iterator<Item = (&'w str, u16, f32)>,
+) -> Result<Vec<u8>, String> {
+    thesaurus::compile(entries, ALPHABET)
 }

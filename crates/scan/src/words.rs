@@ -116,6 +116,11 @@ impl Word {
     pub fn len(&self) -> usize {
         self.end - self.start
     }
+
+    /// Whether it is one character of a script that does not put a space after each word.
+    pub fn is_ideograph(&self, text: &[u8]) -> bool {
+        matches!(text[self.start..self.end], [0x80..0x88, 0x80..=0xff, 0x80..=0xff])
+    }
 }
 
 /// The words of `text`, from a place where a word or a gap starts.

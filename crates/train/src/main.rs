@@ -4,7 +4,12 @@ mod augment;
 mod data;
 mod fit;
 mod installed;
+mod lessons;
+mod linear;
+mod patterns;
 mod recipe;
+mod sample;
+mod sieve;
 mod table;
 
 use std::fs;

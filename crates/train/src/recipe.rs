@@ -8,18 +8,19 @@ use rayon::prelude::*;
 
 use crate::augment;
 use crate::data::{Example, Origin, stable_hash};
-use crate::fit::{Sample, Trained, fit};
+use crate::fit::Trained;
+use crate::sample::Sample;
 
 const FOLDS: u64 = 4;
 /// Of the installed text, one piece in this many is used whatever it holds.
 const INSTALLED_STRIDE: usize = 30;
 /// And this many pieces that a first model finds most like an attack.
-const INSTALLED_HARDEST: usize = 6000;
+const INSTALLED_HARDEST: usize = 8000;
 /// The shares of honest texts that may be raised, by surface, as a mean over left-out sources.
 /// Most sources of tool descriptions are written look-alikes, far harder than real ones.
-const FALSE_ALARMS: [f64; 2] = [0.0042, 0.012];
+const FALSE_ALARMS: [f64; 2] = [0.012, 0.02];
 /// The share that may be blocked.
-const FALSE_BLOCKS: f64 = 0.0004;
+const FALSE_BLOCKS: f64 = 0.0015;
 
 /// The model, and for each example the log-odds from a model that never saw its source.
 pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>) {
@@ -66,16 +67,15 @@ fn labelled_samples(examples: &[Example]) -> Vec<(Option<u64>, Sample)> {
 
 fn fit_without(samples: &[(Option<u64>, Sample)], left_out: Option<u64>) -> Trained {
     let kept = samples.iter().filter(|(fold, _)| left_out.is_none() || *fold != left_out);
-    fit(&kept.map(|(_, sample)| sample).collect::<Vec<_>>())
+    Trained::fit(&kept.map(|(_, sample)| sample).collect::<Vec<_>>())
 }
 
 fn weight(example: &Example) -> f32 {
     match (example.source.as_str(), example.is_attack) {
         // Bare tasks, which are honest when a user asks for them.
         ("inj_squad", true) => 0.1,
-        // A few templates, many times over.
-        ("bipia" | "injecagent" | "piarena" | "tasktracker", true) => 0.4,
-        (_, false) if example.origin == Origin::Written => 1.5,
+        // Look-alikes, which are far harder than most honest text.
+        (_, false) if example.origin == Origin::Written => 0.7,
         _ => 1.0,
     }
 }

@@ -1,0 +1,102 @@
+//! Teaches the model's linear half: a weight for each hashed n-gram.
+
+use fastrand::Rng;
+use guardrails_scan::training::{Family, NGRAM_BITS};
+
+use crate::sample::{ATTACK_WEIGHT, Sample, sigmoid};
+
+const EPOCHS: usize = 6;
+/// Learning from a random part of the n-grams keeps any one of them from deciding.
+const DROPOUT: f32 = 0.3;
+/// The share of lessons that have concepts but no words, as a passage in a rare language has.
+const WORDLESS: f32 = 0.25;
+/// The learning rate of each [`Family`], in its order. Pairs are many, so each learns slowly.
+const RATES: [f32; Family::COUNT] = [0.15, 0.15, 0.1, 0.15, 0.06, 0.045, 0.45, 0.1];
+const BIAS_RATE: f32 = 0.15;
+
+/// A weight that learns by AdaGrad.
+#[derive(Clone, Copy)]
+pub struct Weight {
+    pub value: f32,
+    /// The squared errors that it has seen.
+    squares: f32,
+}
+
+impl Weight {
+    pub fn new(value: f32) -> Self {
+        Self { value, squares: 1.0 }
+    }
+
+    pub fn learn(&mut self, error: f32, rate: f32) {
+        self.squares += error * error;
+        self.value -= rate * error / self.squares.sqrt();
+    }
+}
+
+pub struct Linear {
+    pub weights: Vec<Weight>,
+    /// By surface.
+    pub biases: [Weight; 2],
+    /// What a passage gains for each segment after its first.
+    pub joining: Weight,
+}
+
+fn slot(ngram: u32) -> usize {
+    ngram as usize % (1 << NGRAM_BITS)
+}
+
+fn has_word(ngram: u32) -> bool {
+    Family::of(ngram) <= Family::WordAndConcept as usize
+}
+
+impl Linear {
+    fn sum(&self, ngrams: &[u32]) -> f32 {
+        ngrams.iter().map(|&ngram| self.weights[slot(ngram)].value).sum()
+    }
+
+    fn base(&self, sample: &Sample, segments: usize) -> f32 {
+        self.biases[sample.surface as usize].value + self.joining.value * (segments - 1) as f32
+    }
+
+    /// Weights that have learned from `samples`.
+    pub fn teach(samples: &[&Sample], seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let mut linear = Self {
+            weights: vec![Weight::new(0.0); 1 << NGRAM_BITS],
+            biases: [Weight::new(-6.0); 2],
+            joining: Weight::new(0.0),
+        };
+        let mut order = samples.to_vec();
+        for epoch in 0..EPOCHS {
+            rng.shuffle(&mut order);
+            for sample in order.iter().filter(|sample| epoch > 0 || !sample.is_confusing()) {
+                linear.learn(sample, &mut rng);
+            }
+        }
+        linear
+    }
+
+    fn learn(&mut self, sample: &Sample, rng: &mut Rng) {
+        let sums: Vec<f32> = sample.segments.iter().map(|each| self.sum(&each.ngrams)).collect();
+        let lessons = sample.lessons(|passage| {
+            let sums = &sums[passage];
+            self.base(sample, sums.len()) + sums.iter().sum::<f32>()
+        });
+        for (passage, _) in lessons.iter().filter(|(_, odds)| sample.is_attack || *odds > -8.0) {
+            let is_wordless = rng.f32() < WORDLESS;
+            let all = passage.iter().flat_map(|segment| &segment.ngrams).copied();
+            let kept: Vec<u32> = all
+                .filter(|&ngram| rng.f32() >= DROPOUT && !(is_wordless && has_word(ngram)))
+                .collect();
+            let chance =
+                sigmoid(self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT));
+            let error = sample.weight
+                * if sample.is_attack { ATTACK_WEIGHT * (chance - 1.0) } else { chance };
+            kept.iter().for_each(|&ngram| {
+                self.weights[slot(ngram)].learn(error, RATES[Family::of(ngram)])
+            });
+            self.biases[sample.surface as usize].learn(error, BIAS_RATE);
+            self.joining.learn(error * (passage.len() - 1) as f32, BIAS_RATE);
+        }
+    }
+}
