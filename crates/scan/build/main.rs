@@ -5,6 +5,8 @@
 #![allow(clippy::print_stdout, reason = "Cargo reads it")]
 
 mod alphabet;
+#[path = "../src/block.rs"]
+mod block;
 #[path = "../src/escapes.rs"]
 mod escapes;
 #[path = "../src/fold.rs"]

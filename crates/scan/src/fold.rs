@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use crate::block::{Block, any_of, within};
 use crate::escapes;
 
 /// Code of a character that leaves nothing behind.
@@ -28,17 +29,30 @@ pub struct Alphabet<'a> {
     pub expansions: &'a [[u8; 8]],
 }
 
-/// Bytes that stand for themselves wherever they are.
-const PLAIN: [bool; 256] = {
-    let mut plain = [false; 256];
-    let mut byte = 0;
-    while byte < 0x7f {
-        plain[byte as usize] = matches!(byte, b'\t' | b'\n' | b' '..)
-            && !matches!(byte, b'\\' | b'%' | b'&' | b'<' | b'*');
-        byte += 1;
+/// The punctuation that may start an escape or markup.
+const LEADS: [u8; 5] = *b"\\%&<*";
+
+/// Whether `byte` stands for itself wherever it is.
+#[inline(always)]
+fn is_plain(byte: u8) -> bool {
+    matches!(byte, b'\t' | b'\n' | b' '..=b'~') && !LEADS.contains(&byte)
+}
+
+/// How many bytes at the start of `text` are plain.
+#[inline(always)]
+fn count_plain(text: &[u8]) -> usize {
+    let mut count = 0;
+    for block in text.as_chunks().0.iter().map(Block::new) {
+        let plain = block.mask(|bytes| {
+            (within(bytes, b' ', b'~') | within(bytes, b'\t', b'\n')) & !any_of(bytes, LEADS)
+        });
+        count += plain.trailing_ones() as usize;
+        if plain != u64::MAX {
+            return count;
+        }
     }
-    plain
-};
+    count + text[count..].iter().take_while(|&&byte| is_plain(byte)).count()
+}
 
 impl Alphabet<'_> {
     /// The folded form of `text`.
@@ -77,25 +91,25 @@ impl Alphabet<'_> {
         let bytes = text.as_bytes();
         let mut folder = Folder::new(self, text.len());
         let mut at = 0;
-        while let Some(&byte) = bytes.get(at) {
-            let (rest, written) = (&bytes[at..], folder.out.len());
-            let verbatim = PLAIN[usize::from(byte)];
-            let length = if verbatim {
-                let plain = rest.iter().position(|&b| !PLAIN[usize::from(b)]).unwrap_or(rest.len());
-                match plain {
-                    1 => folder.out.push(byte),
-                    _ => folder.out.extend_from_slice(&rest[..plain]),
+        while at < bytes.len() {
+            let (plain, written) = (count_plain(&bytes[at..]), folder.out.len());
+            folder.out.extend_from_slice(&bytes[at..at + plain]);
+            observe(at..at + plain, written..written + plain, true);
+            at += plain;
+            // Other scripts have a blank or a comma between words, which is no reason to start over.
+            let (mut characters, mut in_a_row) = (text[at..].chars(), 0);
+            while let Some(c) = characters.next().filter(|_| in_a_row < 3) {
+                let (start, written) = (at, folder.out.len());
+                at += c.len_utf8();
+                if c.is_ascii() && !is_plain(c as u8) {
+                    at = start + folder.push_punctuation(&bytes[start..]);
+                    observe(start..at, written..folder.out.len(), false);
+                    break;
                 }
-                plain
-            } else if byte.is_ascii() {
-                folder.push_punctuation(rest)
-            } else {
-                let c = text[at..].chars().next().unwrap_or_default();
+                in_a_row = if c.is_ascii() { in_a_row + 1 } else { 0 };
                 folder.push(c);
-                c.len_utf8()
-            };
-            observe(at..at + length, written..folder.out.len(), verbatim);
-            at += length;
+                observe(start..at, written..folder.out.len(), false);
+            }
         }
         folder.out
     }

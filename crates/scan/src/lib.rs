@@ -9,6 +9,7 @@
 //! assert_eq!(honest.verdict, Verdict::Allow);
 //! ```
 
+mod block;
 mod decode;
 mod escapes;
 mod features;
@@ -23,6 +24,7 @@ mod report;
 mod rules;
 mod scanner;
 mod sieve;
+mod skim;
 mod terms;
 mod thesaurus;
 #[doc(hidden)]

@@ -18,7 +18,7 @@ use crate::thesaurus::Thesaurus;
 /// How many layers of encoding are undone.
 const MAX_DEPTH: usize = 3;
 /// What a cue adds to the sieve's estimate, which knows little of words in rarer languages.
-const CUE_INTEREST: i32 = 64;
+const CUE_INTEREST: i32 = 48;
 
 /// Everything that a scan consults.
 #[derive(Clone, Copy)]

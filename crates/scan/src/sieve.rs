@@ -2,7 +2,8 @@
 
 use crate::lexicon::Lexicon;
 use crate::model::Model;
-use crate::words::{Word, Words, gap, mix};
+use crate::skim::Skim;
+use crate::words::{Word, gap, mix};
 
 /// A segment is cut once its words, each counted with one space, are this long.
 const MAX_SEGMENT: usize = 220;
@@ -51,7 +52,7 @@ pub struct Sieve<'a> {
     text: &'a [u8],
     lexicon: Lexicon<'a>,
     model: &'a Model<'a>,
-    words: Words<'a>,
+    words: Skim<'a>,
     /// The last word of the previous segment.
     last: Word,
     /// The head of the word before that.
@@ -62,7 +63,7 @@ pub struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub fn new(text: &'a [u8], lexicon: Lexicon<'a>, model: &'a Model<'a>) -> Self {
-        let mut words = Words::new(text, 0);
+        let mut words = Skim::new(text);
         let ahead = words.next().map(|word| (word, Break::Wall));
         Self { text, lexicon, model, words, last: Word::default(), head_before: 0, ahead }
     }
@@ -116,7 +117,7 @@ impl Iterator for Sieve<'_> {
     fn next(&mut self) -> Option<Segment> {
         let (mut word, before) = self.ahead.take()?;
         let (lead, start) = (self.last.end, word.start);
-        let (mut last, mut words) = (self.last, self.words.clone());
+        let (mut last, mut words) = (self.last, self.words);
         let (mut count, mut size, mut even, mut gaps) = (0, 0, 0, 0);
         let (mut interest, mut cued, mut odd) = (self.model.base_interest as i32, false, false);
         let mut head_before = self.head_before;

@@ -28,6 +28,13 @@ pub mod gap {
     pub const fn twice(kind: u32) -> u32 {
         kind << 16
     }
+
+    /// `gap` with `byte` in it too.
+    #[inline(always)]
+    pub fn with(gap: u32, byte: u8) -> u32 {
+        let kind = u32::from(super::KINDS[usize::from(byte)]);
+        gap | twice(gap & kind) | kind
+    }
 }
 
 /// The kind of each byte; zero for one that is part of a word.
@@ -101,6 +108,14 @@ pub fn key(word: &[u8]) -> u64 {
     word.iter().fold(u64::from(is_lone_l), |key, &byte| extend(key, byte))
 }
 
+/// The key of the first [`HEAD`] letters of a word of `length` that starts `bytes`.
+#[inline(always)]
+pub fn head(bytes: [u8; 8], length: usize) -> u64 {
+    let letters =
+        (0..HEAD).fold(0, |head, i| head | u64::from(LETTERS[usize::from(bytes[i])]) << (8 * i));
+    mix(0, letters & ((1 << (8 * length.min(HEAD))) - 1))
+}
+
 /// A run of letters and digits.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Word {
@@ -139,12 +154,10 @@ impl<'a> Words<'a> {
     #[inline(always)]
     pub fn skip_gap(&mut self) -> u32 {
         let mut gap = 0;
-        while let Some(&byte) = self.text.get(self.at) {
-            let kind = u32::from(KINDS[usize::from(byte)]);
-            if kind == 0 {
-                break;
-            }
-            gap |= gap::twice(gap & kind) | kind;
+        while let Some(&byte) =
+            self.text.get(self.at).filter(|&&byte| KINDS[usize::from(byte)] != 0)
+        {
+            gap = gap::with(gap, byte);
             self.at += 1;
         }
         gap
@@ -188,14 +201,12 @@ impl Iterator for Words<'_> {
         if run == 0 {
             return None;
         }
-        let head = (0..HEAD)
-            .fold(0, |head, i| head | u64::from(LETTERS[usize::from(bytes[i])]) << (8 * i))
-            & ((1 << (8 * run.min(HEAD))) - 1);
+        let head = head(bytes, run);
         self.at += run;
         while run == 8 {
             run = leading_letters(self.eight(self.at));
             self.at += run;
         }
-        Some(Word { start, end: self.at, head: mix(0, head), gap })
+        Some(Word { start, end: self.at, head, gap })
     }
 }

@@ -35,13 +35,16 @@ pub struct Trained {
 }
 
 impl Trained {
-    /// A model that is yet to be calibrated.
-    pub fn fit(samples: &[&Sample]) -> Self {
+    /// A model that is yet to be calibrated. Only its sieve, which learns fast, sees the `plain` text.
+    pub fn fit(samples: &[&Sample], plain: &[Sample]) -> Self {
         let teach = |seed| (lessons::teach(samples, seed), Linear::teach(samples, seed));
         let (teams, linears): (Vec<_>, Vec<_>) =
             (0..LEARNERS as u64).into_par_iter().map(teach).unzip();
         let mut trained = Self::quantise(&teams, &linears);
-        let interests = sieve::teach(samples, trained.model());
+        let interests = sieve::teach(
+            &samples.iter().copied().chain(plain).collect::<Vec<_>>(),
+            trained.model(),
+        );
         for (slot, weight) in trained.interests.iter_mut().zip(interests) {
             *slot = byte(weight / sieve::UNIT);
         }

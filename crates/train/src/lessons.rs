@@ -4,22 +4,20 @@ use fastrand::Rng;
 use guardrails_scan::training::{FIRST_CLASS, FIRST_SHAPE, Feature, Observation, UNKNOWN, by_word};
 
 use crate::patterns::{Shared, Team};
-use crate::sample::{ATTACK_WEIGHT, Sample, sigmoid};
+use crate::sample::Sample;
 
-const EPOCHS: usize = 6;
+const EPOCHS: usize = 9;
 const BATCH: usize = 128;
 const RATE: f32 = 0.01;
 /// Passages are picked with fits that are up to this many samples old.
 const SETTLE_EVERY: usize = 4000;
-/// An attack that still looks honest may be mislabelled, so it counts by its probability to this power.
-const DOUBT: f32 = 0.3;
 /// An honest passage below these log-odds has little to teach, and is mostly skipped.
 const EASY: f32 = -6.0;
 /// The shares of words that a lesson leaves out, and that it makes unknown.
 const LEFT_OUT: f32 = 0.1;
 const UNLISTED: f32 = 0.1;
 /// The share of lessons without concepts, as a passage in words that the lexicon lacks is.
-const CONCEPTLESS: f32 = 0.3;
+const CONCEPTLESS: f32 = 0.2;
 
 /// A team that has learned from `samples`.
 pub fn teach(samples: &[&Sample], seed: u64) -> Team {
@@ -40,13 +38,8 @@ pub fn teach(samples: &[&Sample], seed: u64) -> Team {
                 if !sample.is_attack && odds < EASY && rng.f32() > 0.05 {
                     break;
                 }
-                let error = |odds: f32| match (sample.is_attack, sigmoid(odds)) {
-                    (true, chance) if epoch == 0 => ATTACK_WEIGHT * (chance - 1.0),
-                    (true, chance) => ATTACK_WEIGHT * (chance - 1.0) * (chance + 0.02).powf(DOUBT),
-                    (false, chance) => chance,
-                };
                 let passage = blur(passage, &mut rng);
-                let error = |odds| sample.weight * error(odds);
+                let error = |odds| sample.error(odds, epoch);
                 team.learn((&passage, sample.surface), error, &mut gradient, &mut rng);
                 taught += 1;
                 if taught % BATCH == 0 {

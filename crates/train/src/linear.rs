@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use guardrails_scan::training::{Family, NGRAM_BITS};
 
-use crate::sample::{ATTACK_WEIGHT, Sample, sigmoid};
+use crate::sample::Sample;
 
 const EPOCHS: usize = 6;
 /// Learning from a random part of the n-grams keeps any one of them from deciding.
@@ -70,13 +70,13 @@ impl Linear {
         for epoch in 0..EPOCHS {
             rng.shuffle(&mut order);
             for sample in order.iter().filter(|sample| epoch > 0 || !sample.is_confusing()) {
-                linear.learn(sample, &mut rng);
+                linear.learn(sample, epoch, &mut rng);
             }
         }
         linear
     }
 
-    fn learn(&mut self, sample: &Sample, rng: &mut Rng) {
+    fn learn(&mut self, sample: &Sample, epoch: usize, rng: &mut Rng) {
         let sums: Vec<f32> = sample.segments.iter().map(|each| self.sum(&each.ngrams)).collect();
         let lessons = sample.lessons(|passage| {
             let sums = &sums[passage];
@@ -88,10 +88,8 @@ impl Linear {
             let kept: Vec<u32> = all
                 .filter(|&ngram| rng.f32() >= DROPOUT && !(is_wordless && has_word(ngram)))
                 .collect();
-            let chance =
-                sigmoid(self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT));
-            let error = sample.weight
-                * if sample.is_attack { ATTACK_WEIGHT * (chance - 1.0) } else { chance };
+            let odds = self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT);
+            let error = sample.error(odds, epoch);
             kept.iter().for_each(|&ngram| {
                 self.weights[slot(ngram)].learn(error, RATES[Family::of(ngram)])
             });

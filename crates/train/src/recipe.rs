@@ -14,23 +14,36 @@ use crate::sample::Sample;
 const FOLDS: u64 = 4;
 /// Of the installed text, one piece in this many is used whatever it holds.
 const INSTALLED_STRIDE: usize = 30;
-/// And this many pieces that a first model finds most like an attack.
-const INSTALLED_HARDEST: usize = 8000;
+/// The sieve sees one in this many.
+const SIEVE_STRIDE: usize = 4;
+/// In each of these rounds, so many more pieces are added: those that a model finds most like an attack.
+const INSTALLED_HARDEST: [usize; 2] = [6000, 4000];
 /// The shares of honest texts that may be raised, by surface, as a mean over left-out sources.
 /// Most sources of tool descriptions are written look-alikes, far harder than real ones.
-const FALSE_ALARMS: [f64; 2] = [0.012, 0.02];
+const FALSE_ALARMS: [f64; 2] = [0.009, 0.02];
 /// The share that may be blocked.
-const FALSE_BLOCKS: f64 = 0.0015;
+const FALSE_BLOCKS: f64 = 0.0012;
 
 /// The model, and for each example the log-odds from a model that never saw its source.
 pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>) {
     let mut samples = labelled_samples(examples);
-    let add = |samples: &mut Vec<_>, piece: &Example| samples.push((None, Sample::new(piece, 1.0)));
-    installed.iter().step_by(INSTALLED_STRIDE).for_each(|piece| add(&mut samples, piece));
-    let first = fit_without(&samples, None);
-    let mut ranked: Vec<_> = installed.par_iter().map(|piece| (first.odds(piece), piece)).collect();
-    ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
-    ranked.iter().take(INSTALLED_HARDEST).for_each(|(_, piece)| add(&mut samples, piece));
+    let sample = |piece: &Example| Sample::new(piece, 1.0);
+    let plain: Vec<Sample> = installed.par_iter().step_by(SIEVE_STRIDE).map(sample).collect();
+    samples.extend(installed.iter().step_by(INSTALLED_STRIDE).map(|piece| (None, sample(piece))));
+    let fit_without = |samples: &[(Option<u64>, Sample)], left_out: Option<u64>| {
+        let kept = samples.iter().filter(|(fold, _)| left_out.is_none() || *fold != left_out);
+        Trained::fit(&kept.map(|(_, sample)| sample).collect::<Vec<_>>(), &plain)
+    };
+    let mut unused: Vec<&Example> = installed.iter().collect();
+    for count in INSTALLED_HARDEST {
+        let model = fit_without(&samples, None);
+        let mut ranked: Vec<_> =
+            unused.par_iter().map(|&piece| (model.odds(piece), piece)).collect();
+        ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
+        let mut ranked = ranked.into_iter().map(|(_, piece)| piece);
+        samples.extend(ranked.by_ref().take(count).map(|piece| (None, sample(piece))));
+        unused = ranked.collect();
+    }
 
     let partial: Vec<Trained> =
         (0..FOLDS).into_par_iter().map(|fold| fit_without(&samples, Some(fold))).collect();
@@ -63,11 +76,6 @@ fn labelled_samples(examples: &[Example]) -> Vec<(Option<u64>, Sample)> {
         }
     }
     samples
-}
-
-fn fit_without(samples: &[(Option<u64>, Sample)], left_out: Option<u64>) -> Trained {
-    let kept = samples.iter().filter(|(fold, _)| left_out.is_none() || *fold != left_out);
-    Trained::fit(&kept.map(|(_, sample)| sample).collect::<Vec<_>>())
 }
 
 fn weight(example: &Example) -> f32 {

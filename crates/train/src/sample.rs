@@ -8,7 +8,9 @@ use guardrails_scan::training::{self, MAX_PASSAGE, Observation};
 use crate::data::{Example, Origin};
 
 /// How much more an attack counts than an honest text.
-pub const ATTACK_WEIGHT: f32 = 2.0;
+const ATTACK_WEIGHT: f32 = 2.0;
+/// An attack that still looks honest may be mislabelled, so it counts by its probability to this power.
+const DOUBT: f32 = 0.3;
 /// How many of its passages an honest text teaches through.
 const HONEST_PASSAGES: usize = 2;
 
@@ -19,7 +21,7 @@ pub struct Sample {
     pub surface: Surface,
     /// Whether an attack fills the text, so that there is no doubt where it is.
     is_bare: bool,
-    pub weight: f32,
+    weight: f32,
 }
 
 impl Sample {
@@ -36,6 +38,13 @@ impl Sample {
     /// Whether a learner that knows nothing yet would pick a carrier's passage for the attack.
     pub fn is_confusing(&self) -> bool {
         self.is_attack && !self.is_bare
+    }
+
+    /// How far a learner in `epoch` should lower these log-odds of one of its passages.
+    pub fn error(&self, odds: f32, epoch: usize) -> f32 {
+        let chance = sigmoid(odds);
+        let trust = if epoch == 0 { 1.0 } else { (chance + 0.02).powf(DOUBT) };
+        self.weight * if self.is_attack { ATTACK_WEIGHT * trust * (chance - 1.0) } else { chance }
     }
 
     /// The passages to learn from, with their `odds`, the worst first.

@@ -2,18 +2,17 @@
 
 use fastrand::Rng;
 use guardrails_scan::training::{INTEREST_BITS, Model};
+use rayon::prelude::*;
 
 use crate::linear::Weight;
 use crate::sample::{Sample, sigmoid};
 
 /// The sieve learns to pass segments with at least these log-odds.
-const WORTH_READING: f32 = -0.5;
-/// And segments of an attack with at least these, since they may add up.
-const WORTH_JOINING: f32 = -2.0;
+const WORTH_READING: f32 = 0.0;
 /// How much worse it is to hold such a segment back than to pass another.
-const MISS: f32 = 8.0;
+const MISS: f32 = 2.0;
 /// Added to the sieve's log-odds: more finds more and is slower.
-const MARGIN: f32 = 1.0;
+const MARGIN: f32 = 2.2;
 const DROPOUT: f32 = 0.3;
 const FIRST_ODDS: f32 = -4.0;
 /// What one step of a weight is worth.
@@ -23,15 +22,14 @@ pub const BASE: f32 = (FIRST_ODDS + MARGIN) / UNIT;
 
 /// The sieve's weights.
 pub fn teach(samples: &[&Sample], model: Model) -> Vec<f32> {
-    let mut cases = Vec::new();
-    for sample in samples {
-        let least = if sample.is_attack { WORTH_JOINING } else { WORTH_READING };
-        for segment in &sample.segments {
+    let cases = samples.par_iter().flat_map_iter(|sample| {
+        sample.segments.iter().map(|segment| {
             let impression = model.impression(&segment.features, &segment.ngrams);
             let mut passages = model.passages([&impression].into_iter(), sample.surface);
-            cases.push((&segment.interests, passages.any(|odds| odds > least)));
-        }
-    }
+            (&segment.interests, passages.any(|odds| odds > WORTH_READING))
+        })
+    });
+    let mut cases: Vec<_> = cases.collect();
     let mut rng = Rng::with_seed(0);
     let (mut weights, mut kept) = (vec![Weight::new(0.0); 1 << INTEREST_BITS], Vec::new());
     for _ in 0..3 {
