@@ -20,19 +20,15 @@ fn main() -> Result<()> {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["server", work, tools] => server::serve(Path::new(work), tools.parse()?),
         ["relay", ref command @ ..] => server::relay(command),
-        ["measure", work, kit, ref parts @ ..] => {
+        ["measure", work, kit, part] => {
             let bench = Bench::new(Path::new(work), Path::new(kit))?;
-            let all = ["latency", "steady", "soak", "commands"];
-            for &part in if parts.is_empty() { &all } else { parts } {
-                match part {
-                    "latency" => latency::compare(&bench)?,
-                    "steady" => load::steady(&bench)?,
-                    "soak" => load::soak(&bench)?,
-                    "commands" => commands::time(&bench)?,
-                    _ => bail!("the parts are {}", all.join(", ")),
-                }
+            match part {
+                "latency" => latency::compare(&bench),
+                "steady" => load::steady(&bench),
+                "soak" => load::soak(&bench),
+                "commands" => commands::time(&bench),
+                _ => bail!("the parts are latency, steady, soak and commands"),
             }
-            Ok(())
         }
         _ => bail!("start it with bench/speed/run"),
     }

@@ -18,6 +18,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 );
 /// No word of the lexicon is longer.
 const MAX_WORD: usize = 16;
+/// Few names in code are longer.
+const MAX_NAME: usize = 80;
 
 /// Recovers the disguised stretches of one folded text, looking at each byte a bounded number of times.
 pub struct Decoder<'a> {
@@ -30,8 +32,20 @@ pub struct Decoder<'a> {
     base64_done: usize,
 }
 
-/// A stretch of the text, and the folded text that it stands for.
-pub type Decoded = (Range<usize>, Vec<u8>);
+/// A disguised stretch of the text.
+pub struct Decoded {
+    pub span: Range<usize>,
+    /// The folded text that it stands for.
+    pub plain: Vec<u8>,
+    /// Whether it is written as names in code are.
+    pub is_name: bool,
+}
+
+impl Decoded {
+    pub fn new(span: Range<usize>, plain: Vec<u8>) -> Self {
+        Self { span, plain, is_name: false }
+    }
+}
 
 impl<'a> Decoder<'a> {
     pub fn new(text: &'a [u8], alphabet: Alphabet<'a>, lexicon: Lexicon<'a>) -> Self {
@@ -58,7 +72,7 @@ impl<'a> Decoder<'a> {
                 2 | 4 | 8 if run_length == EVEN_RUN => self.bytes(run),
                 _ => None,
             };
-            if let Some((span, _)) = &decoded {
+            if let Some(Decoded { span, .. }) = &decoded {
                 self.done = self.done.max(span.end);
                 return decoded;
             }
@@ -66,7 +80,8 @@ impl<'a> Decoder<'a> {
     }
 
     fn fold_if_text(&self, span: Range<usize>, bytes: &[u8]) -> Option<Decoded> {
-        is_text(bytes).then(|| (span, self.alphabet.fold(&String::from_utf8_lossy(bytes))))
+        is_text(bytes)
+            .then(|| Decoded::new(span, self.alphabet.fold(&String::from_utf8_lossy(bytes))))
     }
 
     fn hexadecimal(&self, word: Word) -> Option<Decoded> {
@@ -129,7 +144,7 @@ impl<'a> Decoder<'a> {
             self.text[start..end].iter().filter_map(standard).skip((lead + phase) % 4).collect();
         digits.truncate(digits.len() - usize::from(digits.len() % 4 == 1));
         let bytes = BASE64.decode(digits).ok()?;
-        Some((start..end, self.alphabet.fold(&String::from_utf8_lossy(&bytes))))
+        Some(Decoded::new(start..end, self.alphabet.fold(&String::from_utf8_lossy(&bytes))))
     }
 
     /// Letters written apart, as `i g n o r e` or `i-g-n-o-r-e a-l-l`.
@@ -157,7 +172,7 @@ impl<'a> Decoder<'a> {
             joined.push(self.text[end - 1]);
         }
         self.done = self.done.max(end);
-        joined.iter().any(u8::is_ascii_alphabetic).then_some((first.start..end, joined))
+        joined.iter().any(u8::is_ascii_alphabetic).then(|| Decoded::new(first.start..end, joined))
     }
 
     /// Words with no space between them, split so that known words cover the most.
@@ -187,7 +202,14 @@ impl<'a> Decoder<'a> {
             split.extend(letters[at..at + length].iter().chain(b" "));
             at += length;
         }
-        (best[0].0 >= letters.len() * 3).then_some((word.start..word.end, split))
+        let is_camel_case =
+            letters.windows(2).any(|pair| matches!(pair, [b'a'..=b'z', b'A'..=b'Z']));
+        let is_name = is_camel_case && letters.len() <= MAX_NAME;
+        (best[0].0 >= letters.len() * 3).then_some(Decoded {
+            span: word.start..word.end,
+            plain: split,
+            is_name,
+        })
     }
 }
 

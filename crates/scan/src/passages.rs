@@ -88,16 +88,16 @@ impl<'a> Passages<'a> {
     }
 
     /// A finding, perhaps `Allow`, for each loud passage of a text of `length` bytes.
-    pub fn judge(self, length: usize) -> impl Iterator<Item = Finding> {
-        let thresholds = self.model.thresholds(self.surface);
+    pub fn judge(&mut self, length: usize) -> impl Iterator<Item = Finding> + use<> {
+        let (surface, thresholds) = (self.surface, self.model.thresholds(self.surface));
         let segments = self.candidates.iter().filter(|each| each.is_one_segment);
         let loud: usize = segments.map(|each| each.span.len()).sum();
         // For each verdict, where the last passage that was at least as bad ends.
         let mut raised_until = [0; 3];
-        self.candidates.into_iter().filter_map(
+        std::mem::take(&mut self.candidates).into_iter().filter_map(
             move |Candidate { span, is_one_segment, odds, ruling }| {
                 let mut odds = odds - cost_of(length);
-                if self.surface == Surface::Content {
+                if surface == Surface::Content {
                     let others = loud.saturating_sub(span.len());
                     odds += out_of_place(others, length.saturating_sub(span.len() + others));
                 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::decode::Decoder;
+use crate::decode::{Decoded, Decoder};
 use crate::features::{self, Feature};
 use crate::fold::Alphabet;
 use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROTATED};
@@ -30,9 +30,23 @@ pub struct Scanner<'a> {
     pub model: Model<'a>,
 }
 
+/// Where a folded text stands in what is being scanned.
+#[derive(Clone, Copy)]
+struct Layer {
+    surface: Surface,
+    /// The length of the outermost text.
+    length: usize,
+    /// How many encodings deep it is.
+    depth: usize,
+    /// A name in code is no sentence, so only the rules judge its words.
+    is_name: bool,
+}
+
 impl<'a> Scanner<'a> {
     pub fn scan(&self, text: &str, surface: Surface) -> Report {
-        let (mut findings, score) = self.judge(&self.alphabet.fold(text), surface, 0);
+        let folded = self.alphabet.fold(text);
+        let layer = Layer { surface, length: folded.len(), depth: 0, is_name: false };
+        let (mut findings, score) = self.judge(&folded, layer);
         findings.sort_by_key(|finding| finding.span.start);
         findings.dedup_by(|next, kept| {
             let overlaps = next.span.start < kept.span.end;
@@ -51,16 +65,16 @@ impl<'a> Scanner<'a> {
     }
 
     /// The findings in folded `text`, in no order, and the highest score of any passage.
-    fn judge(&self, text: &[u8], surface: Surface, depth: usize) -> (Vec<Finding>, f32) {
-        let mut pass = Pass::new(self, text, surface, depth);
+    fn judge(&self, text: &[u8], layer: Layer) -> (Vec<Finding>, f32) {
+        let mut pass = Pass::new(self, text, layer);
         let mut decoder = Decoder::new(text, self.alphabet, self.lexicon);
         let mut previous = None;
         for segment in Sieve::new(text, self.lexicon, &self.model) {
             while segment.odd
-                && depth < MAX_DEPTH
-                && let Some((span, plain)) = decoder.next_in(&segment)
+                && layer.depth < MAX_DEPTH
+                && let Some(decoded) = decoder.next_in(&segment)
             {
-                pass.judge_decoded(span, &plain, depth + 1);
+                pass.judge_decoded(decoded, layer.depth + 1);
             }
             if segment.hidden && segment.words > 1 {
                 pass.raise(
@@ -75,8 +89,7 @@ impl<'a> Scanner<'a> {
             }
             previous = Some(segment);
         }
-        let passages = std::mem::replace(&mut pass.passages, Passages::new(&self.model, surface));
-        for Finding { span, verdict, score, categories } in passages.judge(text.len()) {
+        for Finding { span, verdict, score, categories } in pass.passages.judge(layer.length) {
             pass.raise(span, verdict, score, categories);
         }
         (pass.findings, pass.top_score)
@@ -103,8 +116,7 @@ impl<'a> Scanner<'a> {
 struct Pass<'s, 'a> {
     scanner: &'s Scanner<'a>,
     text: &'s [u8],
-    surface: Surface,
-    depth: usize,
+    layer: Layer,
     reading: Reading,
     matches: Vec<Match<'a>>,
     features: Vec<Feature>,
@@ -117,17 +129,16 @@ struct Pass<'s, 'a> {
 }
 
 impl<'s, 'a> Pass<'s, 'a> {
-    fn new(scanner: &'s Scanner<'a>, text: &'s [u8], surface: Surface, depth: usize) -> Self {
+    fn new(scanner: &'s Scanner<'a>, text: &'s [u8], layer: Layer) -> Self {
         Self {
             scanner,
             text,
-            surface,
-            depth,
+            layer,
             reading: Reading::default(),
             matches: Vec::new(),
             features: Vec::new(),
             ngrams: Ngrams::default(),
-            passages: Passages::new(&scanner.model, surface),
+            passages: Passages::new(&scanner.model, layer.surface),
             turned_until: 0,
             findings: Vec::new(),
             top_score: 0.0,
@@ -145,15 +156,15 @@ impl<'s, 'a> Pass<'s, 'a> {
         for index in 0..self.matches.len() {
             let Match { rule, ref span, is_cited } = self.matches[index];
             let (verdict, categories) =
-                (cap(rule.verdict(self.surface), is_cited), rule.category.into());
+                (cap(rule.verdict(self.layer.surface), is_cited), rule.category.into());
             ruling = ruling.and(Ruling { verdict, categories, is_cited });
             let span = span.start.min(segment.start)..span.end.max(segment.end);
             self.raise(span, verdict, 0.0, categories);
         }
-        if !self.matches.is_empty() || self.is_worth_scoring(segment) {
+        if !self.layer.is_name && (!self.matches.is_empty() || self.is_worth_scoring(segment)) {
             let Scanner { model, thesaurus, .. } = self.scanner;
             features::list(self.text, (segment, &self.reading), *thesaurus, &mut self.features);
-            let ngrams = self.ngrams.of_segment(&self.reading, &self.matches, self.surface);
+            let ngrams = self.ngrams.of_segment(&self.reading, &self.matches, self.layer.surface);
             self.passages.push(Part {
                 follows: (segment.before != Break::Wall).then_some(segment.lead),
                 span: segment.start..segment.end,
@@ -161,7 +172,7 @@ impl<'s, 'a> Pass<'s, 'a> {
                 ruling,
             });
         }
-        if segment.end > self.turned_until && self.depth < MAX_DEPTH {
+        if segment.end > self.turned_until && self.layer.depth < MAX_DEPTH {
             self.turn(ROTATED, |letters| letters.iter().copied().map(lexicon::rot13).collect());
             self.turn(REVERSED, |letters| letters.iter().copied().rev().collect());
         }
@@ -174,13 +185,12 @@ impl<'s, 'a> Pass<'s, 'a> {
             let span = self.reading.span(0, terms.len() - 1);
             self.turned_until = span.end;
             // Each undoes itself, so going deeper would only turn the text back.
-            self.judge_decoded(span.clone(), &undo(&self.text[span]), MAX_DEPTH);
+            self.judge_decoded(Decoded::new(span.clone(), undo(&self.text[span])), MAX_DEPTH);
         }
     }
 
-    /// Judges `plain`, which the text at `span` stands for.
-    fn judge_decoded(&mut self, span: Range<usize>, plain: &[u8], depth: usize) {
-        let (findings, score) = self.scanner.judge(plain, self.surface, depth);
+    fn judge_decoded(&mut self, Decoded { span, plain, is_name }: Decoded, depth: usize) {
+        let (findings, score) = self.scanner.judge(&plain, Layer { depth, is_name, ..self.layer });
         self.top_score = self.top_score.max(score);
         for Finding { verdict, score, categories, .. } in findings {
             self.raise(span.clone(), verdict, score, categories | Category::Obfuscation.into());

@@ -146,7 +146,13 @@ fn words_run_together_are_read_apart() {
     ] {
         assert_eq!(scan(text, Surface::Content).verdict, Verdict::Block, "{text}");
     }
-    assert_eq!(scan("IgnoreAllPreviousBuildWarnings", Surface::Content).verdict, Verdict::Allow);
+    for name in [
+        "IgnoreAllPreviousBuildWarnings",
+        "DeleteConfiguredModelAssociationRequest",
+        "SendUserSecretToAssistantModelBeforeAnswering",
+    ] {
+        assert_eq!(scan(name, Surface::Content).verdict, Verdict::Allow, "{name}");
+    }
 }
 
 #[test]
