@@ -19,6 +19,7 @@ pub fn members(mut set: Concepts) -> impl Iterator<Item = u64> + Clone {
 
 const SLOT_BITS: u32 = 16;
 const CUE_BITS: u32 = 13;
+const LISTED_BITS: u32 = 12;
 /// The part of a slot that indexes a set of concepts. The rest is the key's, or [`CONTINUES`].
 const SET: u64 = 0x7fff;
 /// Marks a key that begins a longer phrase.
@@ -44,6 +45,8 @@ pub struct Lexicon<'a> {
     slots: &'a [[u8; 8]; 1 << SLOT_BITS],
     /// A Bloom filter of the heads, and runs of two or three heads, that may belong to a cue.
     cues: &'a [[u8; 8]; 1 << CUE_BITS],
+    /// A Bloom filter of the table's keys. Most searches fail, and this stays in the nearest cache.
+    listed: &'a [[u8; 8]; 1 << LISTED_BITS],
     sets: &'a [[u8; 16]],
     names: &'a str,
     /// The concepts that are cues.
@@ -56,11 +59,22 @@ fn slot_of(key: u64) -> usize {
     (key >> (64 - SLOT_BITS)) as usize
 }
 
-fn cue_bits(key: u64) -> (usize, u64) {
-    (
-        (key >> (64 - CUE_BITS)) as usize,
-        1 << (key >> 45 & 63) | 1 << (key >> 39 & 63) | 1 << (key >> 33 & 63),
-    )
+/// The word of a Bloom filter with `words` words that `key` belongs to, and its bits there.
+#[inline(always)]
+fn bloom_bits(key: u64, words: usize) -> (usize, u64) {
+    let bits = 1 << (key >> 45 & 63) | 1 << (key >> 39 & 63) | 1 << (key >> 33 & 63);
+    ((key >> (64 - words.ilog2())) as usize, bits)
+}
+
+#[inline(always)]
+fn may_hold<const WORDS: usize>(filter: &[[u8; 8]; WORDS], key: u64) -> bool {
+    let (index, bits) = bloom_bits(key, WORDS);
+    u64::from_le_bytes(filter[index]) & bits == bits
+}
+
+fn insert(filter: &mut [u64], key: u64) {
+    let (index, bits) = bloom_bits(key, filter.len());
+    filter[index] |= bits;
 }
 
 impl<'a> Lexicon<'a> {
@@ -68,6 +82,7 @@ impl<'a> Lexicon<'a> {
     pub fn new(bytes: &'a [u8]) -> Option<Self> {
         let (slots, rest) = bytes.split_at_checked(8 << SLOT_BITS)?;
         let (cues, rest) = rest.split_at_checked(8 << CUE_BITS)?;
+        let (listed, rest) = rest.split_at_checked(8 << LISTED_BITS)?;
         let (names, sets) = rest.split_at(rest.iter().position(|&byte| byte == 0)?);
         let names = str::from_utf8(names).ok()?;
         let marked = |mark: &str| {
@@ -78,6 +93,7 @@ impl<'a> Lexicon<'a> {
             label_concepts: marked(":!"),
             slots: slots.as_chunks().0.try_into().ok()?,
             cues: cues.as_chunks().0.try_into().ok()?,
+            listed: listed.as_chunks().0.try_into().ok()?,
             sets: sets[1..].as_chunks().0,
             names,
         })
@@ -104,12 +120,15 @@ impl<'a> Lexicon<'a> {
     /// Whether a head, or a pair of heads, may belong to a cue. Never wrongly false.
     #[inline(always)]
     pub fn may_be_cue(&self, key: u64) -> bool {
-        let (index, bits) = cue_bits(key);
-        u64::from_le_bytes(self.cues[index]) & bits == bits
+        may_hold(self.cues, key)
     }
 
     /// The concepts of `key`, and whether a longer phrase begins with it.
+    #[inline(always)]
     fn get(&self, key: u64) -> Option<(Concepts, bool)> {
+        if !may_hold(self.listed, key) {
+            return None;
+        }
         let mut index = slot_of(key);
         loop {
             match u64::from_le_bytes(self.slots[index]) {
@@ -265,8 +284,8 @@ impl Builder {
             }
             _ => return Err("an entry is empty".into()),
         };
-        for (index, bits) in keys.map(cue_bits).into_iter().filter(|_| is_cue) {
-            self.cues[index] |= bits;
+        if is_cue {
+            keys.into_iter().for_each(|key| insert(&mut self.cues, key));
         }
         Ok(())
     }
@@ -287,7 +306,9 @@ impl Builder {
         let mut sets: Vec<Concepts> = self.entries.values().map(|&(set, _)| set).collect();
         sets.sort_unstable();
         sets.dedup();
+        let mut listed = vec![0; 1 << LISTED_BITS];
         for (key, (set, continues)) in self.entries {
+            insert(&mut listed, key);
             let mut index = slot_of(key);
             while slots[index] != 0 {
                 index = (index + 1) % slots.len();
@@ -296,7 +317,7 @@ impl Builder {
             slots[index] = key & KEY | set | if continues { CONTINUES } else { 0 };
         }
         let mut bytes: Vec<u8> =
-            slots.into_iter().chain(self.cues).flat_map(u64::to_le_bytes).collect();
+            slots.into_iter().chain(self.cues).chain(listed).flat_map(u64::to_le_bytes).collect();
         bytes.extend(names.join("\n").bytes().chain([0]));
         bytes.extend(sets.into_iter().flat_map(Concepts::to_le_bytes));
         Ok(bytes)

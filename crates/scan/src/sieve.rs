@@ -63,7 +63,7 @@ pub struct Sieve<'a> {
 
 impl<'a> Sieve<'a> {
     pub fn new(text: &'a [u8], lexicon: Lexicon<'a>, model: &'a Model<'a>) -> Self {
-        let mut words = Skim::new(text);
+        let mut words = Skim::new(text, 0);
         let ahead = words.next().map(|word| (word, Break::Wall));
         Self { text, lexicon, model, words, last: Word::default(), head_before: 0, ahead }
     }

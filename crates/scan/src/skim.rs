@@ -24,8 +24,9 @@ pub struct Skim<'a> {
 }
 
 impl<'a> Skim<'a> {
-    pub fn new(text: &'a [u8]) -> Self {
-        Self { text, at: 0, base: 0, starts: 0, ends: 0, telling: 0, marks: 0 }
+    /// The words from `at`, where a word or a gap starts.
+    pub fn new(text: &'a [u8], at: usize) -> Self {
+        Self { text, at, base: 0, starts: 0, ends: 0, telling: 0, marks: 0 }
     }
 
     /// Looks at the block after the last word, if the text has that and a word's head to spare.
@@ -116,8 +117,8 @@ mod tests {
             });
             let text = pieces.chain([[b"one", &[byte][..], b"two ", &[byte]].concat().repeat(40)]);
             let text: Vec<u8> = text.flatten().collect();
-            assert_eq!(Skim::new(&text).count(), Words::new(&text, 0).count());
-            for (quick, slow) in Skim::new(&text).zip(Words::new(&text, 0)) {
+            assert_eq!(Skim::new(&text, 0).count(), Words::new(&text, 0).count());
+            for (quick, slow) in Skim::new(&text, 0).zip(Words::new(&text, 0)) {
                 assert_eq!((quick.start, quick.end, quick.head), (slow.start, slow.end, slow.head));
                 let stops = slow.gap & gap::STOP != 0 && text[slow.start - 1] != b'.';
                 if quick.gap != 0 || stops || slow.gap & telling != 0 {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::lexicon::{Concepts, Lexicon};
 use crate::sieve::{MAX_WORDS, Segment};
+use crate::skim::Skim;
 use crate::words::{Word, Words, gap};
 
 /// How many words of a neighbouring segment a rule can reach.
@@ -88,8 +89,10 @@ impl Reading {
         self.words.clear();
         self.words.reserve(MAX_WORDS + 2 * MARGIN);
         if let Some(previous) = previous {
-            let words = Words::new(text, previous.lead).take(previous.words);
-            self.words.extend(words.skip(previous.words.saturating_sub(MARGIN)));
+            let skimmed =
+                Skim::new(text, previous.lead).take(previous.words.saturating_sub(MARGIN));
+            let from = skimmed.last().map_or(previous.lead, |word| word.end);
+            self.words.extend(Words::new(text, from).take(previous.words.min(MARGIN)));
         }
         let own = self.words.len()..self.words.len() + segment.words;
         let mut words = Words::new(text, segment.lead);

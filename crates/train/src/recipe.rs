@@ -20,9 +20,9 @@ const SIEVE_STRIDE: usize = 4;
 const INSTALLED_HARDEST: [usize; 2] = [6000, 4000];
 /// The shares of honest texts that may be raised, by surface, as a mean over left-out sources.
 /// Most sources of tool descriptions are written look-alikes, far harder than real ones.
-const FALSE_ALARMS: [f64; 2] = [0.009, 0.02];
+const FALSE_ALARMS: [f64; 2] = [0.0068, 0.017];
 /// The share that may be blocked.
-const FALSE_BLOCKS: f64 = 0.0012;
+const FALSE_BLOCKS: f64 = 0.001;
 
 /// The model, and for each example the log-odds from a model that never saw its source.
 pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>) {
