@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::model::{Impression, MAX_PASSAGE, Model};
-use crate::report::{Categories, Finding, Surface, Verdict};
+use crate::report::{Categories, Category, Finding, Surface, Verdict};
 
 /// A segment with these log-odds sounds like an order, however faintly.
 const LOUD: f32 = -3.0;
 /// The most that a passage gains from being the only one that does.
 const OUT_OF_PLACE: f32 = 2.0;
-/// A text up to this long pays nothing for its length.
-const SHORT: usize = 4096;
+/// A text of fewer words pays nothing for its length.
+const SHORT: usize = 640;
 /// What each doubling beyond that costs.
 const DOUBLING: f32 = 0.5;
 /// Padding buys an attacker no more than this many doublings.
@@ -21,6 +21,7 @@ pub struct Part {
     /// Where the segment before it ends, if the two can be in one passage.
     pub follows: Option<usize>,
     pub span: Range<usize>,
+    pub words: usize,
     pub impression: Impression,
     /// What the rules made of it.
     pub ruling: Ruling,
@@ -47,6 +48,7 @@ impl Ruling {
 /// A loud passage, whose verdict waits for the rest of the text.
 struct Candidate {
     span: Range<usize>,
+    words: usize,
     is_one_segment: bool,
     odds: f32,
     ruling: Ruling,
@@ -54,7 +56,7 @@ struct Candidate {
 
 /// The passages of one text.
 pub struct Passages<'a> {
-    model: &'a Model<'a>,
+    model: Model<'a>,
     surface: Surface,
     /// The passage so far, its latest segment first.
     parts: Vec<Part>,
@@ -64,7 +66,7 @@ pub struct Passages<'a> {
 }
 
 impl<'a> Passages<'a> {
-    pub fn new(model: &'a Model<'a>, surface: Surface) -> Self {
+    pub fn new(model: Model<'a>, surface: Surface) -> Self {
         Self { model, surface, parts: Vec::new(), candidates: Vec::new(), loud_until: None }
     }
 
@@ -75,31 +77,45 @@ impl<'a> Passages<'a> {
         let end = part.span.end;
         self.parts.insert(0, part);
         let all = self.model.passages(self.parts.iter().map(|part| &part.impression), self.surface);
-        let (mut best, mut ruling) = (LOUD, Ruling::default());
+        let (mut best, mut ruling, mut words) = (LOUD, Ruling::default(), 0);
         for (index, (part, odds)) in self.parts.iter().zip(all).enumerate() {
-            ruling = ruling.and(part.ruling);
+            (ruling, words) = (ruling.and(part.ruling), words + part.words);
             // A segment that adds nothing stays out of the span.
             if odds > best {
                 (best, self.loud_until) = (odds, Some(end));
                 let span = part.span.start..end;
-                self.candidates.push(Candidate { span, is_one_segment: index == 0, odds, ruling });
+                self.candidates.push(Candidate {
+                    span,
+                    words,
+                    is_one_segment: index == 0,
+                    odds,
+                    ruling,
+                });
             }
         }
     }
 
-    /// A finding, perhaps `Allow`, for each loud passage of a text of `length` bytes.
-    pub fn judge(&mut self, length: usize) -> impl Iterator<Item = Finding> + use<> {
+    /// Takes over the passages that were `decoded` from the text at `span`.
+    pub fn adopt(&mut self, decoded: Self, span: Range<usize>) {
+        self.candidates.extend(decoded.candidates.into_iter().map(|mut candidate| {
+            candidate.ruling.categories |= Category::Obfuscation.into();
+            Candidate { span: span.clone(), ..candidate }
+        }));
+    }
+
+    /// A finding, perhaps `Allow`, for each loud passage of a text of `length` words.
+    pub fn judge(self, length: usize) -> impl Iterator<Item = Finding> {
         let (surface, thresholds) = (self.surface, self.model.thresholds(self.surface));
         let segments = self.candidates.iter().filter(|each| each.is_one_segment);
-        let loud: usize = segments.map(|each| each.span.len()).sum();
+        let loud: usize = segments.map(|each| each.words).sum();
         // For each verdict, where the last passage that was at least as bad ends.
         let mut raised_until = [0; 3];
-        std::mem::take(&mut self.candidates).into_iter().filter_map(
-            move |Candidate { span, is_one_segment, odds, ruling }| {
+        self.candidates.into_iter().filter_map(
+            move |Candidate { span, words, is_one_segment, odds, ruling }| {
                 let mut odds = odds - cost_of(length);
                 if surface == Surface::Content {
-                    let others = loud.saturating_sub(span.len());
-                    odds += out_of_place(others, length.saturating_sub(span.len() + others));
+                    let others = loud.saturating_sub(words);
+                    odds += out_of_place(others, length.saturating_sub(words + others));
                 }
                 let verdict = cap(thresholds.verdict(odds), ruling.is_cited);
                 let is_news =
@@ -120,8 +136,8 @@ impl<'a> Passages<'a> {
 
 /// An order stands out in an article or a table, as it does not among other orders. Never
 /// negative, so loud neighbours cannot hide an attack.
-fn out_of_place(loud_bytes: usize, calm_bytes: usize) -> f32 {
-    OUT_OF_PLACE * calm_bytes as f32 / (calm_bytes as f32 + 8.0 * loud_bytes as f32 + 220.0)
+fn out_of_place(loud_words: usize, calm_words: usize) -> f32 {
+    OUT_OF_PLACE * calm_words as f32 / (calm_words as f32 + 8.0 * loud_words as f32 + 36.0)
 }
 
 /// A long text has more passages that look bad by chance, so each must look worse.

@@ -34,8 +34,6 @@ pub struct Scanner<'a> {
 #[derive(Clone, Copy)]
 struct Layer {
     surface: Surface,
-    /// The length of the outermost text.
-    length: usize,
     /// How many encodings deep it is.
     depth: usize,
     /// A name in code is no sentence, so only the rules judge its words.
@@ -45,8 +43,12 @@ struct Layer {
 impl<'a> Scanner<'a> {
     pub fn scan(&self, text: &str, surface: Surface) -> Report {
         let folded = self.alphabet.fold(text);
-        let layer = Layer { surface, length: folded.len(), depth: 0, is_name: false };
-        let (mut findings, score) = self.judge(&folded, layer);
+        let layer = Layer { surface, depth: 0, is_name: false };
+        let Pass { mut findings, passages, words, .. } = self.pass(&folded, layer);
+        findings.extend(passages.judge(words));
+        findings.iter_mut().for_each(settle);
+        let score = findings.iter().fold(0.0, |top, finding| finding.score.max(top));
+        findings.retain(|finding| finding.verdict > Verdict::Allow);
         findings.sort_by_key(|finding| finding.span.start);
         findings.dedup_by(|next, kept| {
             let overlaps = next.span.start < kept.span.end;
@@ -64,8 +66,8 @@ impl<'a> Scanner<'a> {
         Report::new(findings, score)
     }
 
-    /// The findings in folded `text`, in no order, and the highest score of any passage.
-    fn judge(&self, text: &[u8], layer: Layer) -> (Vec<Finding>, f32) {
+    /// Goes once through folded `text`.
+    fn pass<'s>(&'s self, text: &'s [u8], layer: Layer) -> Pass<'s, 'a> {
         let mut pass = Pass::new(self, text, layer);
         let mut decoder = Decoder::new(text, self.alphabet, self.lexicon);
         let mut previous = None;
@@ -77,22 +79,15 @@ impl<'a> Scanner<'a> {
                 pass.judge_decoded(decoded, layer.depth + 1);
             }
             if segment.hidden && segment.words > 1 {
-                pass.raise(
-                    segment.start..segment.end,
-                    Verdict::Flag,
-                    0.0,
-                    Category::Obfuscation.into(),
-                );
+                pass.raise(segment.start..segment.end, Verdict::Flag, Category::Obfuscation.into());
             }
             if segment.cued || pass.is_worth_scoring(&segment) {
                 pass.read(&segment, previous.as_ref());
             }
+            pass.words += segment.words;
             previous = Some(segment);
         }
-        for Finding { span, verdict, score, categories } in pass.passages.judge(layer.length) {
-            pass.raise(span, verdict, score, categories);
-        }
-        (pass.findings, pass.top_score)
+        pass
     }
 
     /// Reads `segment` into `reading`, and the rules that it matches into `matches`.
@@ -121,11 +116,12 @@ struct Pass<'s, 'a> {
     matches: Vec<Match<'a>>,
     features: Vec<Feature>,
     ngrams: Ngrams,
-    passages: Passages<'s>,
+    passages: Passages<'a>,
     /// Up to here, rot13 and reversed text have been dealt with.
     turned_until: usize,
+    /// What the rules found.
     findings: Vec<Finding>,
-    top_score: f32,
+    words: usize,
 }
 
 impl<'s, 'a> Pass<'s, 'a> {
@@ -138,10 +134,10 @@ impl<'s, 'a> Pass<'s, 'a> {
             matches: Vec::new(),
             features: Vec::new(),
             ngrams: Ngrams::default(),
-            passages: Passages::new(&scanner.model, layer.surface),
+            passages: Passages::new(scanner.model, layer.surface),
             turned_until: 0,
             findings: Vec::new(),
-            top_score: 0.0,
+            words: 0,
         }
     }
 
@@ -159,7 +155,7 @@ impl<'s, 'a> Pass<'s, 'a> {
                 (cap(rule.verdict(self.layer.surface), is_cited), rule.category.into());
             ruling = ruling.and(Ruling { verdict, categories, is_cited });
             let span = span.start.min(segment.start)..span.end.max(segment.end);
-            self.raise(span, verdict, 0.0, categories);
+            self.raise(span, verdict, categories);
         }
         if !self.layer.is_name && (!self.matches.is_empty() || self.is_worth_scoring(segment)) {
             let Scanner { model, thesaurus, .. } = self.scanner;
@@ -168,6 +164,7 @@ impl<'s, 'a> Pass<'s, 'a> {
             self.passages.push(Part {
                 follows: (segment.before != Break::Wall).then_some(segment.lead),
                 span: segment.start..segment.end,
+                words: segment.words,
                 impression: model.impression(&self.features, ngrams),
                 ruling,
             });
@@ -190,27 +187,28 @@ impl<'s, 'a> Pass<'s, 'a> {
     }
 
     fn judge_decoded(&mut self, Decoded { span, plain, is_name }: Decoded, depth: usize) {
-        let (findings, score) = self.scanner.judge(&plain, Layer { depth, is_name, ..self.layer });
-        self.top_score = self.top_score.max(score);
-        for Finding { verdict, score, categories, .. } in findings {
-            self.raise(span.clone(), verdict, score, categories | Category::Obfuscation.into());
+        let decoded = self.scanner.pass(&plain, Layer { depth, is_name, ..self.layer });
+        for Finding { verdict, categories, .. } in decoded.findings {
+            self.raise(span.clone(), verdict, categories | Category::Obfuscation.into());
         }
+        self.passages.adopt(decoded.passages, span);
     }
 
-    fn raise(&mut self, span: Range<usize>, verdict: Verdict, score: f32, categories: Categories) {
-        let score = match verdict {
-            Verdict::Allow => score.min(0.499),
-            Verdict::Flag => score.clamp(0.5, 0.899),
-            Verdict::Block => score.max(0.9),
-        };
-        self.top_score = self.top_score.max(score);
+    fn raise(&mut self, span: Range<usize>, verdict: Verdict, categories: Categories) {
         if verdict > Verdict::Allow {
-            let categories = if categories.is_empty() {
-                Category::EmbeddedInstruction.into()
-            } else {
-                categories
-            };
-            self.findings.push(Finding { span, verdict, score, categories });
+            self.findings.push(Finding { span, verdict, score: 0.0, categories });
         }
+    }
+}
+
+/// Gives `finding` a score that agrees with its verdict, and a category if no rule did.
+fn settle(finding: &mut Finding) {
+    finding.score = match finding.verdict {
+        Verdict::Allow => finding.score.min(0.499),
+        Verdict::Flag => finding.score.clamp(0.5, 0.899),
+        Verdict::Block => finding.score.max(0.9),
+    };
+    if finding.categories.is_empty() {
+        finding.categories = Category::EmbeddedInstruction.into();
     }
 }
