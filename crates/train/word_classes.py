@@ -8,7 +8,7 @@ Needs torch, transformers and wordfreq.
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import torch
@@ -32,9 +32,9 @@ UNSPACED = re.compile("[\u0e01-\u0e7f\u3400-\u9fff]+")
 WRITTEN = Path(__file__).parent / "data/written"
 
 
-def vocabulary() -> Counter[str]:
-    """Each word's share of all text, where English and this project's examples count the most."""
-    shares: Counter[str] = Counter()
+def vocabulary() -> list[tuple[str, float]]:
+    """Words by their share of all text, where English and this project's examples count most."""
+    shares: defaultdict[str, float] = defaultdict(float)
     for language, count in WORDS.items():
         frequencies = wordfreq.get_frequency_dict(language)
         for word in wordfreq.top_n_list(language, count):
@@ -46,9 +46,12 @@ def vocabulary() -> Counter[str]:
     texts = " ".join(json.loads(line)["text"] for line in lines).lower()
     written = Counter(re.findall(r"\b[a-z]{2,20}\b", texts))
     total = written.total()
-    shares.update({word: 16 * count / total for word, count in written.items() if count > 1})
+    for word, count in written.items():
+        if count > 1:
+            shares[word] += 16 * count / total
     is_word = re.compile(r"[^\x00-\x60\x7b-\xbf\u2000-\u2bff\U0001f000-\U0001ffff]+").fullmatch
-    return Counter({word: share for word, share in sorted(shares.items()) if is_word(word)})
+    entries = [(word, share) for word, share in sorted(shares.items()) if is_word(word)]
+    return sorted(entries, key=lambda entry: -entry[1])
 
 
 def encode(words: list[str]) -> torch.Tensor:
@@ -84,9 +87,9 @@ def cluster(
     return centres, classes
 
 
-@torch.inference_mode()
 def main() -> None:
-    words, shares = zip(*vocabulary().most_common(), strict=True)
+    torch.set_grad_enabled(False)
+    words, shares = zip(*vocabulary(), strict=True)
     weights = torch.tensor(shares).sqrt()
     vectors = reduce(encode(list(words)), weights, DIMENSIONS)
     english = set(wordfreq.top_n_list("en", WORDS["en"]))

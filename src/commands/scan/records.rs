@@ -110,7 +110,7 @@ fn lossy_string<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D:
         }
 
         fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(str::from_utf8(bytes)
+            Ok(simdutf8::basic::from_utf8(bytes)
                 .map_or_else(|_| String::from_utf8_lossy(bytes).into_owned(), str::to_owned))
         }
     }
