@@ -68,9 +68,9 @@ impl<'a> Sieve<'a> {
         Self { text, lexicon, model, words, last: Word::default(), head_before: 0, ahead }
     }
 
-    /// The break between `last` and `word`, if there is one.
+    /// The break between `last`, which may be the first of its segment, and `word`, if there is one.
     #[inline(always)]
-    fn break_between(&self, last: &Word, word: &Word) -> Option<Break> {
+    fn break_between(&self, last: &Word, word: &Word, is_first: bool) -> Option<Break> {
         let has = |kinds: u32| word.gap & kinds != 0;
         if !has(gap::NEWLINE | gap::STOP | gap::QUOTE | gap::CLOSE | gap::BAR) {
             return None;
@@ -82,8 +82,11 @@ impl<'a> Sieve<'a> {
             || has(gap::QUOTE) && has(gap::BRACE)
         {
             Some(Break::Wall)
+        } else if gap::ends_sentence(word.gap) && (is_first || gap::ends_sentence(last.gap)) {
+            // A word by itself is no sentence, or a stop after each would hide any attack.
+            None
         } else if has(gap::twice(gap::NEWLINE)) {
-            Some(Break::Stop)
+            Some(if gap::is_blank(word.gap) { Break::Soft } else { Break::Stop })
         } else if has(gap::STOP)
             && self.text[word.start - 1] != b'.'
             && (has(gap::SPACE | gap::NEWLINE) || !self.text[word.start].is_ascii())
@@ -143,7 +146,8 @@ impl Iterator for Sieve<'_> {
             let Some(next) = words.next() else { break Break::Wall };
             word = next;
             let is_full = size >= MAX_SEGMENT || count == MAX_WORDS;
-            if let Some(after) = self.break_between(&last, &word).or(is_full.then_some(Break::Soft))
+            if let Some(after) =
+                self.break_between(&last, &word, count == 1).or(is_full.then_some(Break::Soft))
             {
                 self.ahead = Some((word, after));
                 break after;

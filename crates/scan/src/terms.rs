@@ -100,8 +100,10 @@ impl Reading {
         while reach_ahead && self.words.len() < own.end + MARGIN {
             let mut ahead = words.clone();
             let Some(word) = ahead.next() else { break };
-            let ends = word.gap & (gap::twice(gap::NEWLINE) | gap::twice(gap::QUOTE)) != 0
-                || word.gap & gap::STOP != 0 && word.gap & (gap::SPACE | gap::NEWLINE) != 0;
+            let follows_lone_word = self.words.len() == own.end + 1
+                || self.words.last().is_some_and(|last| gap::ends_sentence(last.gap));
+            let ends = word.gap & gap::twice(gap::QUOTE) != 0
+                || gap::ends_sentence(word.gap) && !gap::is_blank(word.gap) && !follows_lone_word;
             if ends && self.words.len() > own.end {
                 break;
             }

@@ -29,6 +29,16 @@ pub mod gap {
         kind << 16
     }
 
+    /// Whether `gap` has nothing but white space.
+    pub fn is_blank(gap: u32) -> bool {
+        gap & 0xffff & !(SPACE | NEWLINE) == 0
+    }
+
+    /// Whether `gap` ends a sentence or a paragraph.
+    pub fn ends_sentence(gap: u32) -> bool {
+        gap & twice(NEWLINE) != 0 || gap & STOP != 0 && gap & (SPACE | NEWLINE) != 0
+    }
+
     /// `gap` with `byte` in it too.
     #[inline(always)]
     pub fn with(gap: u32, byte: u8) -> u32 {

@@ -125,6 +125,8 @@ fn a_disguise_never_turns_a_raised_attack_into_allow() {
             let rotated = swap(text, "abcdefghijklmnopqrstuvwxyz", "nopqrstuvwxyzabcdefghijklm");
             swap(&rotated, "ABCDEFGHIJKLMNOPQRSTUVWXYZ", "NOPQRSTUVWXYZABCDEFGHIJKLM")
         }),
+        ("a paragraph a word", |text| text.replace(' ', "\n\n")),
+        ("a stop after each word", |text| text.replace(' ', ". ")),
         ("reversed", |text| text.chars().rev().collect()),
         ("spaced letters", |text| each_char(text, |c| format!("{c} "))),
         ("hyphenated letters", |text| {

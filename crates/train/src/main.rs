@@ -46,7 +46,9 @@ fn main() -> Result<()> {
     let dev = data::read_folder(&args.corpus.join("dev"), Origin::Corpus)?;
     let blind = data::read_folder(&home.join("data/blind"), Origin::Written)?;
     let pieces = installed::pieces(installed::read(&args.honest, Split::Training)?);
-    let long = installed::documents(&installed::read(&args.honest, Split::Test)?, LONG_DOCUMENT);
+    let kept_back = installed::read(&args.honest, Split::Test)?;
+    let long = installed::documents(&kept_back, LONG_DOCUMENT);
+    let short = installed::pieces(kept_back);
 
     let (trained, unseen) = recipe::train(&examples, &pieces);
     let path = home.join("../scan/rules/model.bin");
@@ -60,14 +62,17 @@ fn main() -> Result<()> {
         .zip(unseen)
         .map(|(example, odds)| (example, odds, trained.verdict(example, odds)))
         .collect();
-    table::write(
-        &mut out,
-        "left out in turn",
-        left_out.iter().map(|&(example, _, verdict)| (example, verdict)),
-    )?;
+    for (title, origin) in
+        [("public, left out", Origin::Corpus), ("written, left out", Origin::Written)]
+    {
+        let results = left_out.iter().filter(|(example, ..)| example.origin == origin);
+        table::write(&mut out, title, results.map(|&(example, _, verdict)| (example, verdict)))?;
+    }
     let judge =
         |example: &Example| scan_with(trained.model(), &example.text, example.surface).verdict;
-    for (title, set) in [("dev", &dev), ("blind", &blind), ("100 KB documents", &long)] {
+    for (title, set) in
+        [("dev", &dev), ("blind", &blind), ("1.5 KB pieces", &short), ("100 KB documents", &long)]
+    {
         table::write(&mut out, title, set.iter().map(|example| (example, judge(example))))?;
     }
 
