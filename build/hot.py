@@ -1,7 +1,9 @@
 """Rewrites hot.ld with the functions that `wrap` runs on the speed benchmark's calls.
 
 Usage, with valgrind installed and after `bench/speed/run`:
-    cargo rustc --release --bin mcp-guardrails-kit -- -C strip=none && python3 build/hot.py
+    cargo rustc --release --bin mcp-guardrails-kit -- \\
+        -C strip=none -C link-arg=-Wl,-Map=target/kit.map
+    python3 build/hot.py
 """
 
 import json
@@ -16,7 +18,10 @@ TARGET = HERE.parent / "target"
 KIT = TARGET / "release/mcp-guardrails-kit"
 SERVER = [TARGET / "release/guardrails-bench", "server", TARGET / "bench", "1"]
 # Enough of a name to tell it from most others.
-PREFIX = 70
+PREFIX = 90
+COLD_TABLES = """SECTIONS { .rodata.cold : {
+*libaws_lc_sys*:*(.rodata*) *(.rodata.*encoding_rs*)
+} } INSERT AFTER .eh_frame;"""
 
 
 def trace(home: Path) -> str:
@@ -55,12 +60,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as home:
         # The first session creates the state, and the second finds it.
         record = trace(Path(home)) + trace(Path(home))
-    own = subprocess.check_output(["nm", "--defined-only", "-j", KIT], text=True).split()
-    run = re.findall(r"^c?fn=\(\d+\) ([^\s']+)", record, re.MULTILINE)
-    patterns = sorted({pattern(symbol) for symbol in set(run) & set(own)})
-    lines = ["/* Written by hot.py. */", "SECTIONS { .text.hot : { *("]
-    lines += [f".text.{name}" for name in patterns]
-    lines += [".text.unlikely.*", ") } } INSERT BEFORE .text;", ""]
+    run = set(re.findall(r"^c?fn=\(\d+\) ([^\s']+)", record, re.MULTILINE))
+    link_map = (TARGET / "kit.map").read_text()
+    sections = re.findall(r"\((\.text\.(?:unlikely\.)?)(\S+)\)", link_map)
+    # GNU ld takes many minutes over patterns that have a star near their start.
+    patterns = sorted({kind + pattern(symbol) for kind, symbol in sections if symbol in run})
+    lines = ["/* Written by hot.py. */", "SECTIONS { .text.hot : { *(", *patterns]
+    lines += [") } } INSERT BEFORE .text;", COLD_TABLES, ""]
     (HERE / "hot.ld").write_text("\n".join(lines))
 
 

@@ -17,7 +17,7 @@ pub fn members(mut set: Concepts) -> impl Iterator<Item = u64> + Clone {
     })
 }
 
-const SLOT_BITS: u32 = 16;
+const SLOT_BITS: u32 = 15;
 const CUE_BITS: u32 = 13;
 const LISTED_BITS: u32 = 12;
 /// The part of a slot that indexes a set of concepts. The rest is the key's, or [`CONTINUES`].
