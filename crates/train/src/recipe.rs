@@ -54,7 +54,9 @@ pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>)
         let honest = examples
             .iter()
             .zip(&unseen)
-            .filter(|(example, _)| !example.is_attack && example.surface == surface);
+            .filter(|(example, _)| !example.is_attack && example.surface == surface)
+            // Written to trip an earlier model, so no sample of anything.
+            .filter(|(example, _)| example.source != "advice");
         calibrate(surface, honest.map(|(example, &odds)| (example.source.as_str(), odds)))
     });
     (trained, unseen)
