@@ -1,6 +1,6 @@
 """Sorts the common words of many languages into classes of like meaning, with a pretrained encoder.
 
-Usage: python word_classes.py | cargo run --release -p guardrails-train --bin thesaurus
+Usage: python word_classes.py | cargo run --release --bin thesaurus
 
 Writes a line of JSON for each class, {"vector", "words"}, where each word has a weight.
 Needs torch, transformers and wordfreq.
