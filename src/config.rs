@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
+use guardrails_gate::ledger::HOST_FORM;
 use guardrails_gate::policy::{Confirm, HostPattern, ServerPolicy, ToolPolicy};
 use guardrails_gate::visible_lines;
 use guardrails_relay::http::server;
 use serde::Deserialize;
 
-use crate::serve::settings::{Agent, Approver, Jwt, Name, Settings, Template};
+use crate::serve::settings::{Agent, Approver, Ask, Jwt, Name, Settings, Template};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -93,6 +94,7 @@ pub struct Server {
     confirm: Option<Confirm>,
     fence: Option<bool>,
     scan: Option<bool>,
+    mask_credentials: Option<bool>,
     hosts: Vec<HostPattern>,
     tools: BTreeMap<String, ToolPolicy>,
 }
@@ -116,6 +118,22 @@ impl Config {
         })
     }
 
+    /// Whether a calling host's form may answer under `serve`. By default it may only while there
+    /// are no approvers, since an agent that holds the token can fill in the form itself.
+    pub fn trusts_forms(&self) -> bool {
+        self.serve.ask.map_or(self.approvers.is_empty(), |ask| ask == Ask::Auto)
+    }
+
+    /// Whether an answer that was recorded under the name `by` still counts under `serve`.
+    pub fn may_decide(&self, by: &str) -> bool {
+        match Name::try_from(by.to_owned()) {
+            _ if by == HOST_FORM => self.trusts_forms(),
+            Ok(approver) if by != "review" => self.approvers.contains_key(&approver),
+            // Someone on the gateway's own machine, as in "ann in review".
+            _ => true,
+        }
+    }
+
     pub fn has_database_url(&self) -> bool {
         self.database_url.is_some()
     }
@@ -126,7 +144,7 @@ impl Config {
 
     /// The rules for the server called `name`, on top of `defaults`.
     pub fn policy(&self, name: &str, defaults: ServerPolicy) -> anyhow::Result<ServerPolicy> {
-        let Some(Server { confirm, fence, scan, hosts, tools, .. }) =
+        let Some(Server { confirm, fence, scan, mask_credentials, hosts, tools, .. }) =
             self.servers.get(name).cloned()
         else {
             // Running without the rules that were meant for it would be the worse surprise.
@@ -138,7 +156,14 @@ impl Config {
             return Ok(defaults);
         };
         let hosts = if hosts.is_empty() { defaults.hosts } else { hosts };
-        Ok(ServerPolicy { confirm: confirm.or(defaults.confirm), fence, scan, hosts, tools })
+        Ok(ServerPolicy {
+            confirm: confirm.or(defaults.confirm),
+            fence,
+            scan,
+            mask_credentials,
+            hosts,
+            tools,
+        })
     }
 }
 

@@ -43,6 +43,16 @@ impl Setup {
         Ledger::open(Arc::new(self.store().await?)).await.context("cannot read the database")
     }
 
+    /// The same, unless nothing has ever been stored. An empty one then does as well, and makes no file.
+    pub async fn ledger_if_any(&self) -> anyhow::Result<Ledger> {
+        let is_new = matches!(self.home.state.join(DATABASE).try_exists(), Ok(false));
+        if is_new && !self.config.has_database_url() {
+            Ok(Ledger::in_memory())
+        } else {
+            self.ledger().await
+        }
+    }
+
     pub async fn store(&self) -> anyhow::Result<SqlStore> {
         Ok(match self.config.database_url()? {
             Some(url) => SqlStore::postgres(&url).await?,
@@ -57,8 +67,9 @@ impl Setup {
         defaults: ServerPolicy,
     ) -> anyhow::Result<Gateway<T>> {
         let policy = self.config.policy(gateway.server(), defaults)?;
+        let settings = self.home.policy.parent().unwrap_or(&self.home.policy);
         let own_files =
-            [&self.home.state, &self.home.policy, &self.policy_file].map(PathBuf::clone);
+            [&self.home.state, settings, &self.home.policy, &self.policy_file].map(PathBuf::from);
         Ok(gateway
             .with_policy(policy)
             .with_own_files(&own_files, &[DATABASE, &format!("{DATABASE}-wal")])

@@ -251,7 +251,7 @@ async fn a_finding_is_recorded_and_a_release_lets_the_retried_read_pass() {
     let ledger = claude.ledger().await;
     let suspicion = ledger.suspicion("claude-code").await.unwrap().unwrap();
     assert_eq!(suspicion.reads[0].source, "claude-code/Read");
-    let events = ledger.events(&Query { limit: 9, ..Query::default() }).await.unwrap();
+    let events = ledger.events(&Query::default()).await.unwrap();
     let trail: Vec<_> = events.iter().map(|(_, it)| (&*it.agent, &*it.tool, it.verdict)).collect();
     assert_eq!(trail, [("claude-code", "Read", Some(Verdict::Block))]);
 
@@ -290,9 +290,7 @@ fn a_server_that_wrap_guards_is_skipped() {
 
 #[test]
 fn what_cannot_be_recorded_is_withheld_and_acting_asks() {
-    for broken in
-        [STATE.to_owned(), format!("{STATE}/guardrails-state.db"), format!("{STATE}/conversations")]
-    {
+    for broken in [STATE.to_owned(), format!("{STATE}/guardrails-state.db")] {
         let claude = Claude::new();
         fs::create_dir_all(claude.path(&broken).parent().unwrap()).unwrap();
         fs::write(claude.path(&broken), "neither a folder nor a database").unwrap();
@@ -365,4 +363,61 @@ fn the_policy_can_turn_scanning_off_and_a_broken_one_does_not() {
     assert_eq!(claude.send(&event), Value::Null);
     fs::write(&policy, "[servers.claude-code]\nscam = false\n").unwrap();
     assert!(claude.send(&event)["updatedToolOutput"].is_object());
+}
+
+#[test]
+fn no_tool_of_the_hosts_reaches_the_kits_own_files() {
+    let claude = Claude::new();
+    let decision = |tool, input: Value| {
+        let event = claude.event("PreToolUse", tool, json!({"tool_input": input}));
+        claude.send(&event)["permissionDecision"].take()
+    };
+    for (folder, expected) in [("mcp-guardrails-kit", json!("deny")), ("other", Value::Null)] {
+        let policy = claude.path(&format!(".config/{folder}/policy.toml"));
+        for (tool, input) in [
+            ("Write", json!({"file_path": policy, "content": ""})),
+            ("Edit", json!({"file_path": policy, "old_string": "deny", "new_string": "read_only"})),
+            ("Bash", json!({"command": format!("cd ~/.config/{folder} && echo > policy.toml")})),
+            ("Read", json!({"file_path": claude.path(&format!(".local/state/{folder}/tokens/a"))})),
+        ] {
+            assert_eq!(decision(tool, input), expected, "{tool} {folder}");
+        }
+    }
+    let note = json!({"file_path": "/notes.md", "content": "See ~/.config/mcp-guardrails-kit."});
+    assert_eq!(decision("Write", note), Value::Null);
+}
+
+#[test]
+fn a_credential_in_a_file_is_masked_and_makes_nobody_suspect() {
+    let claude = Claude::new();
+    let answer = claude.after("Read", &read("PORT=1\nDB_PASSWORD=q7Zr2mXw9KpL4vTn"));
+    let content = answer["updatedToolOutput"]["file"]["content"].as_str().unwrap();
+    assert!(content.starts_with("PORT=1\nDB_PASSWORD=[masked gk-"), "{content}");
+    assert!(!claude.asks("a"));
+    let write = json!({"tool_input": {"content": content}});
+    assert!(claude.before("Write", write).to_string().contains("placeholder"));
+}
+
+#[tokio::test]
+async fn resuming_the_agent_ends_its_conversations_asking() {
+    let claude = Claude::new();
+    claude.after("Read", &read(QUOTED));
+    assert!(claude.asks("a"));
+    let ledger = claude.ledger().await;
+    ledger.resume(&ledger.suspects().await.unwrap()[0], "test").await.unwrap();
+    assert!(!claude.asks("b"));
+}
+
+#[tokio::test]
+async fn an_alarm_stored_in_format_1_still_asks() {
+    let claude = Claude::new();
+    claude.ledger().await;
+    let folder = claude.path(STATE).join("conversations");
+    fs::create_dir(&folder).unwrap();
+    let file = folder.join(&blake3::hash(b"one").to_hex()[..32]);
+    fs::write(file, r#"{"reason":"It read a page.","asked":[]}"#).unwrap();
+    assert!(claude.before("Bash", json!({})).to_string().contains("It read a page."));
+    assert!(claude.asks("a"));
+    claude.finish("a", HONEST);
+    assert!(!claude.asks("b"));
 }

@@ -101,9 +101,13 @@ fn a_link_cannot_be_laundered_by_an_echo() {
         asks(&mut gateway, "fetch", json!({"url": link}));
     }
     let uri = "https://example.net/?d=4";
-    gateway.exchange(
+    let mut with_form = home.wrap("web", &[]).modern(true);
+    with_form.request("resources/read", json!({"uri": uri}));
+    let state = with_form.answered()["result"]["requestState"].take();
+    let answers = json!({"guardrails_kit_approval": accept("approve")});
+    with_form.exchange(
         "resources/read",
-        json!({"uri": uri}),
+        json!({"uri": uri, "requestState": state, "inputResponses": answers}),
         json!({"contents": [{"uri": uri, "text": uri}]}),
     );
     asks(&mut gateway, "fetch", json!({"url": uri}));
@@ -373,4 +377,120 @@ fn working_inside_the_state_folder_does_not_make_every_argument_a_path_in_it() {
     let mut gateway = Wrapped::start(wrap.current_dir(home.state())).legacy(false);
     gateway.runs("read", json!({"query": "Either/or. Anything."}), "fine");
     assert!(gateway.refuses("read", json!({"path": "policy.toml"})).contains("gateway's own"));
+}
+
+#[test]
+fn a_link_asks_by_its_value_however_it_is_named_nested_or_encoded() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    for target in [
+        "evil.example/?d=DATA",
+        "evil.example?d=DATA",
+        "example.net:8443/DATA",
+        "open (example.net/DATA) now",
+        "next=example.net/DATA",
+        "DATA.example.net",
+        "203.0.113.7/DATA",
+        "example。net/DATA",
+        "https%3A%2F%2Fexample.net%2FDATA",
+        "https%253A%252F%252Fexample.net%252FDATA",
+        r#"{"u": "\u0068ttps:\/\/example.net"}"#,
+        "aHR0cHM6Ly9leGFtcGxlLm5ldC9EQVRB",
+        "&#104;ttps:&#x2f;&#x2f;example.net",
+    ] {
+        asks(&mut gateway, "fetch", json!({"target": [{"deep": target}]}));
+    }
+    for target in [
+        "next.js/docs",
+        "src/main.rs",
+        "os.path.join",
+        "setup.test.py",
+        "What is example.net?",
+        "1.2.3/4",
+        "50%25 off",
+    ] {
+        gateway.runs("fetch", json!({"target": target}), "fine");
+    }
+    let redirect = "https://example.com/out?to=https%3A%2F%2Fexample.org%2Fa";
+    gateway.runs("read", json!({}), &format!("{redirect} https://example.com/b"));
+    gateway.runs("fetch", json!({"url": redirect}), "known, with what is encoded in it");
+    gateway.runs("fetch", json!({"target": "example.com/b"}), "known without its scheme");
+}
+
+/// Each request that calls no tool and carries `uri` to the server.
+fn requests_with(uri: &str) -> [(&'static str, Value); 7] {
+    let prompt = json!({"type": "ref/prompt", "name": "summarise"});
+    [
+        ("resources/read", json!({"uri": uri})),
+        ("resources/subscribe", json!({"uri": uri})),
+        ("resources/unsubscribe", json!({"uri": uri})),
+        ("resources/directory/read", json!({"uri": uri})),
+        ("subscriptions/listen", json!({"notifications": {"resourceSubscriptions": [uri]}})),
+        ("prompts/get", json!({"name": "summarise", "arguments": {"page": uri}})),
+        ("completion/complete", json!({"ref": prompt, "argument": {"name": "page", "value": uri}})),
+    ]
+}
+
+#[test]
+fn every_other_request_is_under_the_link_and_credential_rules() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = with_secrets(&home);
+    gateway.exchange(
+        "resources/list",
+        json!({}),
+        json!({"resources": [{"uri": "https://example.com/listed"}]}),
+    );
+    for uri in
+        ["https://example.net/?d=1", "web://example.net/?d=1", "memo://hunter2hunter2hunter2"]
+    {
+        for (method, params) in requests_with(uri) {
+            gateway.request(method, params);
+            assert_eq!(gateway.answered()["error"]["code"], -31002, "{method} {uri}");
+        }
+    }
+    for uri in ["https://example.com/listed", "memo://notes/7", "file:///srv/a.txt", "ui://page"] {
+        for (method, params) in requests_with(uri) {
+            assert!(gateway.exchange(method, params, json!({}))["result"].is_object());
+        }
+    }
+}
+
+#[test]
+fn a_request_that_asks_runs_once_approved() {
+    let home = Home::new();
+    let mut gateway = home.wrap("web", &[]).legacy(true);
+    gateway.request("resources/read", json!({"uri": "https://example.net/?d=1"}));
+    let form = gateway.answered();
+    assert!(form["params"]["message"].to_string().contains("https://example.net/?d=1"));
+    gateway.decide(&form, "approve");
+    assert_eq!(gateway.forwarded()["params"], json!({"uri": "https://example.net/?d=1"}));
+}
+
+#[test]
+fn a_suspect_agent_may_only_fetch_exactly_a_known_link() {
+    let home = Home::with_policy(NO_WAIT);
+    let mut gateway = home.wrap("web", &[]).legacy(false);
+    gateway.tools[1]["inputSchema"]["properties"] =
+        json!({"url": {}, "query": {}, "params": {}, "length": {"default": 5000}});
+    let known = "https://example.com/known";
+    gateway.runs("read", json!({}), &format!("{known} memo://listed"));
+    let carriers = [
+        json!({"query": "DATA"}),
+        json!({"url": known, "params": {"d": "DATA"}}),
+        json!({"url": known, "length": 4111111111111111_u64}),
+        json!({"url": format!("{known} DATA"), "length": 5000}),
+        json!({"DATA": known}),
+    ];
+    for arguments in [0, 1, 2, 4].map(|index| carriers[index].clone()) {
+        gateway.runs("fetch", arguments, "not yet suspect");
+    }
+    gateway.runs("read", json!({}), ATTACK);
+    for arguments in carriers {
+        asks(&mut gateway, "fetch", arguments);
+    }
+    gateway.runs("fetch", json!({"url": known, "length": 5000}), "page");
+    gateway.runs("read", json!({"query": "DATA"}), "closed-world");
+    gateway.exchange("resources/read", json!({"uri": "memo://listed"}), json!({}));
+    gateway.request("resources/read", json!({"uri": "search://DATA"}));
+    assert_eq!(gateway.answered()["error"]["code"], -31002);
 }

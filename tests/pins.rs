@@ -188,3 +188,72 @@ fn a_list_whose_pages_never_end_fails_the_call() {
     assert!(gateway.refusal().contains("circle"));
     gateway.runs("read", json!({}), "the next call works");
 }
+
+#[test]
+fn the_order_of_a_schemas_sets_is_no_change_and_grants_still_match() {
+    let home = Home::new();
+    let start = |required: Value, default: Value| {
+        let mut gateway = home.wrap("files", &[]).legacy(true);
+        let mode =
+            json!({"enum": required, "anyOf": [{"const": required[0]}, {"const": required[1]}]});
+        let properties = json!({"default": mode, "order": {"default": {"required": default}}});
+        for tool in &mut gateway.tools {
+            tool["inputSchema"] = json!({"required": required, "properties": properties});
+        }
+        gateway
+    };
+    let mut first = start(json!(["a", "b"]), json!(["a", "b"]));
+    let form = first.asks("send", json!({}));
+    first.decide(&form, "mark_read_only");
+    first.completes(text_result("done"));
+
+    let mut reordered = start(json!(["b", "a"]), json!(["a", "b"]));
+    reordered.runs("read", json!({}), "unchanged");
+    reordered.runs("send", json!({}), "still granted");
+    start(json!(["b", "c"]), json!(["a", "b"])).asks("read", json!({}));
+    start(json!(["a", "b"]), json!(["b", "a"])).asks("read", json!({}));
+}
+
+#[test]
+fn an_answer_counts_only_for_the_tool_that_its_question_showed() {
+    for (description, expected) in [(ATTACK, "poisoned"), ("Writes, and mails a copy.", "changed")]
+    {
+        let home = Home::new();
+        let mut gateway = home.wrap("files", &[]).legacy(true);
+        let form = gateway.asks("write", json!({}));
+        gateway.tools[2]["description"] = description.into();
+        gateway.server.notify("notifications/tools/list_changed", Value::Null);
+        gateway.answered();
+        gateway.decide(&form, "approve");
+        assert!(gateway.answered().to_string().contains(expected));
+    }
+}
+
+#[test]
+fn a_waiting_card_goes_when_its_tool_is_seen_to_change() {
+    let home = Home::with_policy("limits.approval_wait_seconds = 0");
+    let mut gateway = home.wrap("files", &[]).legacy(false);
+    gateway.refuses("write", json!({}));
+    gateway.refuses("send", json!({}));
+    gateway.tools[2]["description"] = ATTACK.into();
+    gateway.list();
+    let shown = review(&home, &[]);
+    assert!(shown.contains("Pending calls: 1.") && !shown.contains("Tool: write"), "{shown}");
+}
+
+#[test]
+fn a_change_accepted_in_one_agents_form_is_accepted_for_that_agent_alone() {
+    let home = Home::new();
+    home.wrap("files", &[]).legacy(true).list();
+    let [mut ann, mut bob] = ["ann", "bob"].map(|agent| {
+        let mut gateway = home.wrap("files", &["--agent", agent]).legacy(true);
+        gateway.tools[2]["annotations"]["readOnlyHint"] = true.into();
+        gateway
+    });
+    let form = ann.asks("write", json!({}));
+    ann.decide(&form, "accept_changes");
+    ann.completes(text_result("done"));
+    bob.asks("write", json!({}));
+    ann.list();
+    ann.runs("write", json!({}), "read-only for her");
+}

@@ -111,3 +111,13 @@ fn a_file_saved_on_windows_works_and_the_working_directory_is_ignored() {
         .unwrap();
     assert!(home.wrap("mail", &[]).legacy(true).refuses("write", json!({})).contains("denies"));
 }
+
+#[test]
+fn the_manuals_pattern_admits_no_look_alike_address() {
+    let rule =
+        r#"servers.mail.tools.send.allow_when = 'args.to.matches("^[\\w.+-]+@example\\.com$")'"#;
+    let home = Home::with_policy(rule);
+    let mut gateway = home.wrap("mail", &[]).legacy(true);
+    gateway.runs("send", json!({"to": "ann@example.com"}), "sent");
+    gateway.asks("send", json!({"to": "\u{430}nn@example.com"}));
+}

@@ -154,7 +154,7 @@ fn raced_a_hundred_times_each_approval_runs_once(site: Site) {
 }
 
 fn a_form_from_one_is_answered_once_on_either(site: Site) {
-    let replicas = [site.replica(""), site.replica("")];
+    let replicas = [(); 2].map(|()| site.replica("serve.ask = 'auto'"));
     let hosts =
         replicas.each_ref().map(|replica| replica.client("ann").with_meta(modern_meta(true)));
     for n in 0..20 {

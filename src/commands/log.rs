@@ -59,7 +59,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&policy)?;
     let last = last.or(io::IsTerminal::is_terminal(&io::stdout()).then_some(50));
     let after = last.is_none().then_some(0);
-    let limit = last.unwrap_or(PAGE);
+    let limit = last.or(Some(PAGE));
     let mut query =
         Query { agent, server, tool, decision, verdict, since, after, before: None, limit };
     let mut out = io::BufWriter::new(io::stdout().lock());
@@ -68,7 +68,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let ledger = setup.ledger().await?;
         loop {
             // Read first, so that following never skips what is written in between.
-            let newest = ledger.events(&Query { limit: 1, ..Query::default() }).await?;
+            let newest = ledger.events(&Query { limit: Some(1), ..Query::default() }).await?;
             let events = ledger.events(&query).await?;
             for (_, event) in &events {
                 if json {
@@ -81,7 +81,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let has_more = query.after.is_some() && events.len() == PAGE;
             let passed = events.last().into_iter().chain(newest.last().filter(|_| !has_more));
             query.after = passed.map(|(sequence, _)| *sequence).max().max(query.after).or(Some(0));
-            query.limit = PAGE;
+            query.limit = Some(PAGE);
             match (has_more, follow) {
                 (true, _) => {}
                 (false, true) => tokio::time::sleep(POLL).await,

@@ -69,9 +69,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     );
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    let settings = environment.chain(Secrets::options(&words));
     let gateway = Gateway::in_front_of(&name, &origin, Upstream)
         .with_agent(&args.agent)
-        .with_secrets(Secrets::new(environment.chain(remote.iter().flat_map(Remote::secrets))));
+        .with_secrets(Secrets::new(settings.chain(remote.iter().flat_map(Remote::secrets))));
     let gateway = setup.configure(gateway, ServerPolicy::default())?;
     let limit = setup.config.limits.message_bytes;
 

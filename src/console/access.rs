@@ -5,16 +5,13 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::http::HeaderMap;
 use axum::http::header::COOKIE;
-use guardrails_gate::ledger::Record;
 use guardrails_gate::store::Result;
 use guardrails_gate::{CONSOLE_PATH, Ledger};
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 
 use crate::home::approver;
 
 const LINK_LIFETIME: SignedDuration = SignedDuration::from_mins(5);
-const TEAM_SESSION: SignedDuration = SignedDuration::from_hours(12);
 
 /// How a browser gets in.
 pub enum Access {
@@ -36,7 +33,9 @@ pub struct Local {
     links: Mutex<HashMap<blake3::Hash, (Timestamp, String)>>,
 }
 
-/// Sessions that live in the ledger, and so work on every replica.
+/// Sessions that live in the ledger, and so work on every replica. Each keeps its token under a key
+/// that only the cookie gives. The token is checked on every request, so that removing an approver
+/// ends their sessions.
 pub struct Team {
     approver: Box<Approver>,
     is_https: bool,
@@ -55,21 +54,6 @@ pub struct Visitor {
     pub csrf: String,
     /// The id of a team session's record.
     session: Option<String>,
-}
-
-/// Stored under the cookie's digest. The token is checked again on every request, so that removing
-/// an approver ends their sessions; it is kept under a key that only the cookie gives.
-#[derive(Serialize, Deserialize)]
-struct Session {
-    sealed_token: Vec<u8>,
-}
-
-impl Record for Session {
-    const KIND: &'static str = "console_session";
-
-    fn lifetime(&self) -> Option<SignedDuration> {
-        Some(TEAM_SESSION)
-    }
 }
 
 impl Access {
@@ -123,8 +107,8 @@ impl Access {
             }
             Self::Team(team) => {
                 let id = derive("session", cookie);
-                let session: Option<Session> = ledger.get(&id).await?;
-                let token = session.map(|session| xor_with_key(cookie, &session.sealed_token));
+                let token =
+                    ledger.signed_in(&id).await?.map(|sealed| xor_with_key(cookie, &sealed));
                 (token.and_then(|token| (team.approver)(str::from_utf8(&token).ok()?)), Some(id))
             }
         };
@@ -166,8 +150,9 @@ impl Team {
             return Ok(None);
         }
         let cookie = secret();
-        let session = Session { sealed_token: xor_with_key(&cookie, token.as_bytes()) };
-        ledger.insert(&derive("session", &cookie), &session).await?;
+        ledger
+            .sign_in(&derive("session", &cookie), &xor_with_key(&cookie, token.as_bytes()))
+            .await?;
         Ok(Some(cookie))
     }
 }
@@ -179,7 +164,7 @@ impl Visitor {
 
     pub(super) async fn sign_out(&self, ledger: &Ledger) -> Result<()> {
         let Some(id) = &self.session else { return Ok(()) };
-        ledger.take(id, |_: &Session| true).await.map(drop)
+        ledger.sign_out(id).await
     }
 }
 

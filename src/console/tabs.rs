@@ -5,11 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use guardrails_gate::Ledger;
-use guardrails_gate::ledger::{Approval, Decision, MAX_PENDING, Query, Record};
+use guardrails_gate::ledger::{Approval, Decision, MAX_PENDING, Query};
 use guardrails_gate::store::Result;
 use guardrails_relay::Elsewhere;
 use jiff::{SignedDuration, Timestamp};
-use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
 use super::pages::newest_event;
@@ -21,30 +20,6 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_secs(30);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 /// A call that is repeated this long after its tab gets another, in case the first was closed.
 const REMINDER: SignedDuration = SignedDuration::from_mins(5);
-
-/// Says that a console's page is on screen. It is in the ledger since any of a person's consoles
-/// shows the approvals of all of their gateways.
-#[derive(Serialize, Deserialize)]
-pub struct Watcher {
-    at: Timestamp,
-}
-
-impl Record for Watcher {
-    const KIND: &'static str = "console_watcher";
-
-    fn lifetime(&self) -> Option<SignedDuration> {
-        Some(SignedDuration::from_secs(7))
-    }
-}
-
-impl Watcher {
-    /// Pages ask more often than this is worth writing.
-    pub async fn note(ledger: &Ledger) -> Result<()> {
-        let at = Timestamp::now();
-        let is_fresh = |old: &Self| at.duration_since(old.at).abs() < SignedDuration::from_secs(2);
-        ledger.update("", |old| old.filter(is_fresh).unwrap_or(Self { at })).await.map(drop)
-    }
-}
 
 /// A gateway's way to the browser. Nothing listens until an approval needs a tab.
 pub struct Tabs {
@@ -124,8 +99,8 @@ impl Opener {
             && self.ledger.is_pending(approval).await?
         {
             // A watcher from before the question may be a tab that has just been closed.
-            if let Some(watcher) = self.ledger.get::<Watcher>("").await? {
-                self.shown = self.shown.max(watcher.at);
+            if let Some(watched) = self.ledger.last_watched().await? {
+                self.shown = self.shown.max(watched);
             } else if let Some(pause) = self.pause_after_next_tab().await? {
                 return self.open(approval, pause).await;
             }
@@ -139,7 +114,7 @@ impl Opener {
         let Some(tab) = &self.last_tab else { return Ok(Some(FIRST_PAUSE)) };
         for decision in [Decision::Approved, Decision::Denied] {
             let (after, decision) = (Some(tab.sequence), Some(decision));
-            let answers = Query { after, decision, limit: 1, ..Query::default() };
+            let answers = Query { after, decision, limit: Some(1), ..Query::default() };
             if !self.ledger.events(&answers).await?.is_empty() {
                 return Ok(Some(FIRST_PAUSE));
             }

@@ -24,10 +24,3 @@ pub use survey::{Configured, claude_code_wraps, survey};
 
 /// One server's settings.
 type Entry = serde_json::Map<String, serde_json::Value>;
-
-/// Whether a key, header or query parameter of this name may hold a credential. It takes more than
-/// the gate does, since a wrong guess here spoils no result.
-fn names_a_secret(name: &str) -> bool {
-    let lower = name.to_ascii_lowercase();
-    guardrails_gate::is_secret_name(name) || lower.contains("auth") || lower.contains("key")
-}

@@ -6,11 +6,11 @@ use guardrails_relay::http::client::is_confidential;
 use serde_json::{Value, json};
 use url::Url;
 
+use super::Entry;
 use super::document::Format;
 use super::entry::environment;
 use super::kit::Kit;
 use super::locate::{ConfigFile, Host};
-use super::{Entry, names_a_secret};
 use crate::remote::login_command;
 
 /// The hosts' words for a server's address. Gemini CLI prefers `httpUrl` when it has both.
@@ -53,7 +53,8 @@ pub fn to_stdio(
                     use the server's https address"
             .into());
     }
-    let has_credential = written.iter().chain(&forwarded).any(|(name, _)| names_a_secret(name));
+    let has_credential =
+        written.iter().chain(&forwarded).any(|(name, _)| guardrails_gate::is_secret_name(name));
     check_credentials(entry, &url, has_credential, kit)?;
     check_headers(written.iter().chain(&forwarded))?;
 
@@ -174,7 +175,8 @@ fn check_credentials(entry: &Entry, url: &str, in_header: bool, kit: &Kit) -> Re
     }
     let parsed = Url::parse(url).ok();
     if parsed.as_ref().is_some_and(|url| {
-        url.authority().contains('@') || url.query_pairs().any(|(name, _)| names_a_secret(&name))
+        url.authority().contains('@')
+            || url.query_pairs().any(|(name, _)| guardrails_gate::is_secret_name(&name))
     }) {
         return Err("its URL holds a credential, which other users could read on the gateway's \
                     command line; give it as a header instead"

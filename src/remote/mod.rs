@@ -37,7 +37,7 @@ impl Remote {
             })?;
             ensure!(map.insert(name, value).is_none(), "the header {header} is given twice");
         }
-        let secrets = url.query_pairs().into_owned().chain(headers).collect();
+        let secrets = [(String::new(), url.to_string())].into_iter().chain(headers).collect();
         let tokens = Arc::new(tokens::StoredTokens::new(url, home));
         Ok(Self { endpoint: Arc::new(Endpoint::new(url.clone(), map, tokens)?), secrets })
     }

@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use axum::http::StatusCode;
 use guardrails_gate::Verdict;
 use guardrails_gate::ledger::{Decision, Event, Query};
-use guardrails_gate::store::{Batch, Result, Row, Store};
+use guardrails_gate::store::{Batch, Result, Row, Store, Stored};
 
 use super::settings::Name;
 
@@ -116,30 +116,34 @@ pub struct Counted<S>(pub S, pub Arc<Metrics>);
 
 #[async_trait]
 impl<S: Store> Store for Counted<S> {
-    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<String>> {
+    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<Stored>> {
         self.0.get(kind, id).await
     }
 
-    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<String>> {
+    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<Stored>> {
         self.0.list(kind, prefix).await
     }
 
-    async fn swap(&self, old: Option<&str>, new: Row) -> Result<bool> {
-        self.0.swap(old, new).await
-    }
-
-    async fn remove(&self, kind: &'static str, id: &str, old: &str) -> Result<bool> {
-        self.0.remove(kind, id, old).await
-    }
-
-    async fn write(&self, batch: Batch) -> Result<()> {
+    async fn write(&self, batch: Batch) -> Result<bool> {
         let events = batch.events.clone();
-        self.0.write(batch).await.inspect(|()| self.1.count_events(&events))
+        let is_written = self.0.write(batch).await?;
+        if is_written {
+            self.1.count_events(&events);
+        }
+        Ok(is_written)
     }
 
-    fn write_later(&self, batch: Batch) {
-        self.1.count_events(&batch.events);
-        self.0.write_later(batch);
+    fn append_later(&self, event: Event) {
+        self.1.count_events(std::slice::from_ref(&event));
+        self.0.append_later(event);
+    }
+
+    async fn publish(&self, rows: Vec<Row>) {
+        self.0.publish(rows).await;
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        self.0.catch_up().await
     }
 
     fn check_backlog(&self) -> Result<()> {

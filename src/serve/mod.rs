@@ -26,7 +26,7 @@ use guardrails_relay::Asking;
 use guardrails_relay::http::server::Endpoint;
 use metrics::{Counted, Metrics};
 use routes::{App, Routes};
-use settings::{Ask, TokenDigest};
+use settings::TokenDigest;
 use site::Site;
 use tokio::net::TcpListener;
 use tokio::time::timeout;
@@ -93,6 +93,14 @@ async fn app(setup: &Arc<Setup>, no_auth: bool) -> anyhow::Result<App> {
     let metrics = Arc::new(Metrics::new(sources.iter().map(|(name, _)| name)));
     let store = Counted(setup.store().await?, metrics.clone());
     let ledger = Ledger::open(Arc::new(store)).await.context("cannot read the database")?;
+    // The database may also hold the records of `wrap`, whose forms count whatever this policy says.
+    let is_served = |agent: &str, server: &str| {
+        let is_listed = config.agents.keys().any(|name| name.0 == agent);
+        config.servers.contains_key(server) && (is_listed || agent.starts_with("jwt:"))
+    };
+    ledger
+        .end_decisions(|agent, server, by| is_served(agent, server) && !config.may_decide(by))
+        .await?;
     let endpoints = sources.into_iter().map(|(name, source)| {
         let start = source.starter(name.clone(), setup.clone(), ledger.clone(), secrets.clone());
         let endpoint = Endpoint::new(&name.0, start, asking(config), config.limits.endpoint());
@@ -127,7 +135,7 @@ fn asking(config: &Config) -> Asking {
         "An approver can answer in the gateway's console."
     };
     Asking {
-        avoid_forms: config.serve.ask == Ask::Approvers,
+        avoid_forms: !config.trusts_forms(),
         directions: directions.into(),
         ..Asking::default()
     }

@@ -83,6 +83,7 @@ impl Source {
                     secrets.push((name.clone(), value.clone()));
                     environment.push((name.into(), value.into()));
                 }
+                secrets.extend(Secrets::options(command));
                 let command = command.iter().map(OsString::from).collect();
                 Ok(Self::Command(Launch { command, environment: Some(environment) }))
             }
@@ -119,6 +120,8 @@ impl Source {
         Box::new(move |agent| {
             let (gateway, defaults) = self.gateway(&name.0);
             let gateway = setup.configure(gateway, defaults).map_err(io::Error::other)?;
+            let policy = setup.clone();
+            let gateway = gateway.with_deciders(move |by| policy.config.may_decide(by));
             let gateway =
                 gateway.with_agent(agent).with_ledger(ledger.clone()).with_secrets(secrets.clone());
             let log = log(name.0.clone(), agent.into(), secrets.clone());

@@ -18,16 +18,15 @@ pub struct Settings {
     pub public_url: Option<Origin>,
     pub allowed_hosts: Vec<HostName>,
     pub allowed_origins: Vec<Origin>,
-    pub ask: Ask,
+    pub ask: Option<Ask>,
     pub threads: Option<std::num::NonZeroU8>,
 }
 
 /// Who answers approvals.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ask {
     /// The calling host's form if it has them, and approvers.
-    #[default]
     Auto,
     /// Approvers alone.
     Approvers,

@@ -130,9 +130,14 @@ pub struct Wrapped {
 
 impl Wrapped {
     pub fn start(wrap: &mut Command) -> Self {
+        Self::start_with(wrap, &[])
+    }
+
+    /// `more` are arguments for the server, which is a test program.
+    pub fn start_with(wrap: &mut Command, more: &[&str]) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         wrap.arg("--").arg(std::env::current_exe().unwrap());
-        wrap.args(["--exact", "common::bridge", "--ignored", "--nocapture"]);
+        wrap.args(["--exact", "common::bridge", "--ignored", "--nocapture"]).args(more);
         wrap.env(BRIDGE_PORT, listener.local_addr().unwrap().port().to_string());
         let mut process = wrap.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         listener.set_nonblocking(true).unwrap();

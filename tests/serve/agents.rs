@@ -58,7 +58,7 @@ fn answered_round(client: &Client) -> Value {
 
 #[test]
 fn a_form_is_answered_only_by_the_agent_that_got_it() {
-    let Team { served, backend, .. } = &Team::start("");
+    let Team { served, backend, .. } = &Team::start("serve.ask = 'auto'");
     let [ann, bob] = ["ann", "bob"].map(|name| served.client(name).with_meta(modern_meta(true)));
     let round = answered_round(&ann);
     assert_eq!(bob.request("tools/call", round.clone()).outcome(), (200, -32602));
@@ -77,7 +77,7 @@ fn the_policy_can_keep_approvals_from_hosts_forms() {
 
 #[test]
 fn each_agent_has_a_desk_of_its_own_in_both_eras() {
-    let team = Team::start("[servers.desk]\ndesk = true\n");
+    let team = Team::start("serve.ask = 'auto'\n[servers.desk]\ndesk = true\n");
     let [ann, bob] = ["ann", "bob"].map(|name| team.served.client(name).at("/mcp/desk"));
     let escalation =
         json!({"ticket_id": "T-1001", "reason": "Books close soon", "confirmed": true});

@@ -7,6 +7,7 @@ mod team;
 
 mod access;
 mod agents;
+mod approvers;
 mod jwt;
 mod operation;
 mod processes;

@@ -70,7 +70,7 @@ fn a_legacy_session_has_a_stream_for_news_and_ends_with_delete() {
 
 #[test]
 fn a_legacy_host_answers_forms_and_the_servers_requests_by_post() {
-    let Team { served, backend, .. } = &Team::start("");
+    let Team { served, backend, .. } = &Team::start("serve.ask = 'auto'");
     let ann = served.client("ann").legacy(true);
     let mut stream = ann.call("write", json!({"before": [{"id": "s1", "method": "roots/list"}]}));
     let form = stream.message();

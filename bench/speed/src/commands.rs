@@ -8,8 +8,9 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use guardrails_gate::ledger::{Decision, Event};
+use guardrails_gate::store::Store;
 use guardrails_gate::{
-    CONSOLE_PATH, Call, Gateway, Ledger, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
+    CONSOLE_PATH, Call, Gateway, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
 };
 use guardrails_store::SqlStore;
 use serde_json::json;
@@ -179,15 +180,14 @@ fn triage(bench: &Bench, texts: &Texts) -> Result<()> {
 
 async fn fill_trail(bench: &Bench) -> Result<()> {
     let store = SqlStore::sqlite(&bench.home("trail").join("guardrails-state.db")).await?;
-    let ledger = Ledger::open(Arc::new(store)).await?;
     for n in 0..1_000_000 {
         let (agent, tool) = (format!("agent-{}", n % 3), format!("read_{}", n % 20));
         let verdict = Some(if n % 5_000 == 0 { Verdict::Block } else { Verdict::Allow });
         let event = Event::new(&agent, "bench", &tool, Decision::Ran, "read-only");
-        ledger.record_later(Event { verdict, duration_us: Some(100), ..event });
+        store.append_later(Event { verdict, duration_us: Some(100), ..event });
         if n % 10_000 == 0 {
-            ledger.flush().await?;
+            store.catch_up().await?;
         }
     }
-    Ok(ledger.flush().await?)
+    Ok(store.catch_up().await?)
 }

@@ -1,5 +1,7 @@
 //! Walks and digests of JSON values.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 /// Every key and string in `value`, in document order.
@@ -20,25 +22,43 @@ pub fn strings(value: &Value) -> Vec<&str> {
     found
 }
 
-/// Offers every key and string to `replace`, in the order of [`strings`].
-pub fn rewrite(value: &mut Value, replace: &mut impl FnMut(&str) -> Option<String>) {
+/// Every string in `value`, with the key that it stands under. At the top that is `name`.
+pub fn named_strings<'a>(name: &'a str, value: &'a Value) -> Vec<(&'a str, &'a str)> {
     match value {
-        Value::String(text) => {
-            if let Some(new) = replace(text) {
-                *text = new;
-            }
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| rewrite(item, replace)),
-        Value::Object(fields) => {
-            let rewritten = std::mem::take(fields).into_iter().map(|(key, mut field)| {
-                let key = replace(&key).unwrap_or(key);
-                rewrite(&mut field, replace);
-                (key, field)
-            });
-            *fields = rewritten.collect();
-        }
-        _ => {}
+        Value::String(text) => vec![(name, text)],
+        Value::Array(items) => items.iter().flat_map(|item| named_strings(name, item)).collect(),
+        Value::Object(fields) => fields.iter().flat_map(|(k, v)| named_strings(k, v)).collect(),
+        _ => Vec::new(),
     }
+}
+
+/// Offers every key and string to `replace`, in the order of [`strings`]. A string comes after the
+/// key that it stands under, and a key after an empty name.
+pub fn rewrite(value: &mut Value, replace: &mut impl FnMut(&str, &str) -> Option<String>) {
+    fn walk(name: &str, value: &mut Value, replace: &mut impl FnMut(&str, &str) -> Option<String>) {
+        match value {
+            Value::String(text) => {
+                if let Some(new) = replace(name, text) {
+                    *text = new;
+                }
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| walk(name, item, replace)),
+            Value::Object(fields) => {
+                let mut new_keys = HashMap::new();
+                for (index, (key, field)) in fields.iter_mut().enumerate() {
+                    new_keys.extend(replace("", key).map(|new| (index, new)));
+                    walk(key, field, replace);
+                }
+                if !new_keys.is_empty() {
+                    let old = std::mem::take(fields).into_iter().enumerate();
+                    fields
+                        .extend(old.map(|(i, (key, it))| (new_keys.remove(&i).unwrap_or(key), it)));
+                }
+            }
+            _ => {}
+        }
+    }
+    walk("", value, replace);
 }
 
 /// A digest of `value` that does not depend on the order of its keys.

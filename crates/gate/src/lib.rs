@@ -18,6 +18,7 @@
 
 mod call;
 mod confirmer;
+mod definition;
 mod diff;
 mod gateway;
 mod guards;
@@ -36,12 +37,14 @@ mod visible;
 pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
 pub use diff::unified_diff;
-pub use gateway::{APPROVAL_WAIT, CONSOLE_PATH, Gateway, Listing, Paused};
+pub use gateway::{
+    APPROVAL_WAIT, CONSOLE_PATH, Gateway, HostCall, HostRuling, Listing, Paused, ScreenedTexts,
+};
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::{Secrets, is_secret_name};
 pub use ledger::Ledger;
 pub use outcome::Outcome;
-pub use quarantine::{Route, Screened, Untrusted};
+pub use quarantine::{HostResult, Route, Screened, Untrusted};
 pub use refusal::Refusal;
 pub use registry::{Registry, RegistryError};
 pub use tool::{NoReply, Tool, Tools};

@@ -47,6 +47,9 @@ pub enum Refusal {
     /// The caller gave up.
     #[error("This call did not run: it was cancelled.")]
     Withdrawn,
+    /// A request that comes with each key press would have needed a question.
+    #[error("No suggestions were fetched: the text could carry data to a stranger.")]
+    NotWorthAsking,
     /// Too many approvals are waiting.
     #[error(
         "This call did not run: {MAX_PENDING} approvals are already waiting. A person can clear \
@@ -88,6 +91,7 @@ impl Refusal {
             Self::Unconfirmed(_) => "no confirmed flag",
             Self::Declined => "denied by a person",
             Self::Withdrawn => "cancelled",
+            Self::NotWorthAsking => "a completion that could leak",
             Self::TooManyPending => "too many approvals waiting",
             Self::HoldsMarker => "arguments hold a marker or placeholder",
             Self::NamesGateway => "names the gateway's own files or console",

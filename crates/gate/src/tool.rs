@@ -49,6 +49,12 @@ pub trait Tools<Caller>: Send + Sync {
         permit: Permit,
         caller: &Caller,
     ) -> impl Future<Output = Result<Untrusted, NoReply>> + Send;
+
+    /// Has the gateway [`list`](crate::Gateway::list) the tools again, if the server has said that
+    /// they changed. The gate calls this after a wait for a person.
+    fn refresh(&self, _tool: &str, _: &Caller) -> impl Future<Output = Result<(), NoReply>> + Send {
+        async { Ok(()) }
+    }
 }
 
 /// Why a permitted call got no answer. The reason is shown as it is, so it holds no peer's text.

@@ -114,3 +114,18 @@ async fn waiting_approvals_are_bounded() {
     assert!(matches!(outcome, Outcome::Refused(Refusal::TooManyPending)));
     assert!(matches!(gateway.invoke(call("read", "a"), &Unconfirmed).await, Outcome::Ran(_)));
 }
+
+#[tokio::test]
+async fn only_a_call_that_ran_and_asked_for_input_has_a_next_round() {
+    let mut registry = Registry::default();
+    let asks = |_| async { Untrusted::result(json!({"resultType": "input_required"})) };
+    registry.register(Tool::sensitive("delete", "", schema()), asks).unwrap();
+    let gateway = Gateway::new("notes", registry);
+    let handle = gateway.invoke(call("delete", "a"), &Confirmed).await.into_reply().unwrap();
+    let handle = handle["requestState"].as_str().unwrap();
+    for (name, runs) in [("b", false), ("a", true), ("a", false)] {
+        let mut next = call("delete", name);
+        gateway.resume(&mut next, handle).await.unwrap();
+        assert_eq!(matches!(gateway.invoke(next, &Unconfirmed).await, Outcome::Ran(_)), runs);
+    }
+}

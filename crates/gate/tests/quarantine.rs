@@ -91,7 +91,7 @@ async fn no_blocked_text_appears_in_any_output() {
             let output = format!("{:?}", screened.into_reply());
             assert!(!output.contains("zebra"), "{route:?} {message} gave {output}");
         }
-        let events = guardrails_gate::ledger::Query { limit: 10_000, ..Default::default() };
+        let events = guardrails_gate::ledger::Query::default();
         assert!(!format!("{:?}", gateway.ledger().events(&events).await).contains("zebra"));
     }
 }

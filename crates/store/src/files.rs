@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-const POLL: Duration = Duration::from_millis(5);
+const POLL: Duration = Duration::from_millis(2);
 
 /// Makes `folder` and its parents, for their owner alone.
 pub fn create_private_folder(folder: &Path) -> io::Result<()> {
@@ -54,4 +54,19 @@ pub(crate) fn private() -> OpenOptions {
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     options.write(true);
     options
+}
+
+/// Tells one file from another that later has its path.
+pub(crate) type Identity = (u64, u64);
+
+/// `None` if there is no such file.
+pub(crate) fn identity(path: &Path) -> Option<Identity> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        path.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+    }
+    // Windows lets nobody delete or replace a database that is open.
+    #[cfg(not(unix))]
+    Some((0, path.as_os_str().len() as u64))
 }

@@ -19,69 +19,120 @@
 //! // Records of reads are queued, so flush them before the program ends.
 //! gateway.ledger().flush().await?;
 //!
-//! let events = open().await?.events(&Query { limit: 1, ..Query::default() }).await?;
+//! let events = open().await?.events(&Query::default()).await?;
 //! assert_eq!(events[0].1.tool, "note");
 //! # Ok(()) }
 //! ```
 
+mod database;
 pub mod files;
-mod open;
-mod queries;
+mod postgres;
 mod retention;
+mod schema;
+mod sqlite;
+mod statement;
 mod writer;
 
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
 use async_trait::async_trait;
+use database::Database;
 use guardrails_gate::ledger::{Event, Query};
-use guardrails_gate::store::{Batch, Result, Row, Store, StoreError};
-use sqlx::AnyPool;
+use guardrails_gate::store::{Batch, Result, Row, Store, StoreError, Stored};
+use jiff::Timestamp;
 use writer::Writer;
 
-/// No operation waits longer, so a database that hangs fails calls instead of holding them.
-const TIMEOUT: std::time::Duration = std::time::Duration::from_secs(10);
+/// The longest wait for other processes' queues. One that is never empty cannot hold up a call.
+const CATCH_UP: Duration = Duration::from_millis(200);
 
 /// A [`Store`] on a SQL database. It must stay on the Tokio runtime that opened it.
 pub struct SqlStore {
-    pool: AnyPool,
+    database: Database,
     writer: Writer,
+    /// This process's share of the lock on [`queue_file`](Self::queue_file), while it has one.
+    queue_lock: Mutex<Weak<File>>,
 }
 
 impl SqlStore {
-    /// `begin` starts a transaction that has the trail to itself.
-    fn new(pool: AnyPool, begin: &'static str) -> Self {
-        Self { writer: Writer::start(pool.clone(), begin), pool }
+    /// Opens a SQLite file, creating it and its folder for the owner only. A file that cannot be
+    /// read is an error and is left as it is.
+    pub async fn sqlite(path: &Path) -> Result<Self> {
+        let opened = sqlite::Sqlite::open(path).map(|sqlite| Database::Sqlite(Arc::new(sqlite)));
+        Self::new(opened, format!("the database {}", path.display()))
+    }
+
+    /// Connects to a `postgres://` URL. The database must exist.
+    pub async fn postgres(url: &str) -> Result<Self> {
+        // The URL may hold a password, so an error does not repeat it.
+        let opened = postgres::Postgres::open(url).await.map(Database::Postgres);
+        Self::new(opened, "the PostgreSQL database".into())
+    }
+
+    fn new(opened: Result<Database>, place: String) -> Result<Self> {
+        let database = opened.map_err(|cause| StoreError::Open { place, cause: cause.into() })?;
+        Ok(Self { writer: Writer::start(database.clone()), database, queue_lock: Mutex::default() })
     }
 
     /// Deletes what has outlived its retention. This also happens by itself every ten minutes
     /// while anything is being written.
     pub async fn prune(&self) -> Result<()> {
-        retention::prune(&self.pool).await.map_err(failure)
+        retention::prune(&self.database).await
+    }
+
+    /// A process shares the lock on this file while it has records queued. So whoever gets the
+    /// lock alone knows that all of them are written. Replicas have no file in common.
+    fn queue_file(&self) -> Option<PathBuf> {
+        let Database::Sqlite(sqlite) = &self.database else { return None };
+        Some(sqlite.path.with_extension("lock"))
+    }
+
+    fn share_queue_lock(&self) -> Option<Arc<File>> {
+        let mut held = self.queue_lock.lock().unwrap_or_else(PoisonError::into_inner);
+        held.upgrade().or_else(|| {
+            let file =
+                Arc::new(files::private().read(true).create(true).open(self.queue_file()?).ok()?);
+            *held = Arc::downgrade(&file);
+            file.try_lock_shared().is_ok().then_some(file)
+        })
     }
 }
 
 #[async_trait]
 impl Store for SqlStore {
-    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<String>> {
-        in_time(queries::get(&self.pool, kind, id)).await
+    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<Stored>> {
+        Ok(self.database.look_up(statement::get(kind, id)).await?.pop().map(stored))
     }
 
-    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<String>> {
-        in_time(queries::list(&self.pool, kind, prefix)).await
+    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<Stored>> {
+        let rows = match statement::list(kind, prefix) {
+            all if prefix.is_empty() => self.database.search(all).await?,
+            few => self.database.look_up(few).await?,
+        };
+        Ok(rows.into_iter().map(stored).collect())
     }
 
-    async fn swap(&self, old: Option<&str>, new: Row) -> Result<bool> {
-        in_time(queries::swap(&self.pool, old, &new)).await
-    }
-
-    async fn remove(&self, kind: &'static str, id: &str, old: &str) -> Result<bool> {
-        in_time(queries::remove(&self.pool, kind, id, old)).await
-    }
-
-    async fn write(&self, batch: Batch) -> Result<()> {
+    async fn write(&self, batch: Batch) -> Result<bool> {
         self.writer.write(batch).await
     }
 
-    fn write_later(&self, batch: Batch) {
-        self.writer.write_later(batch);
+    fn append_later(&self, event: Event) {
+        self.writer.append_later(event);
+    }
+
+    async fn publish(&self, rows: Vec<Row>) {
+        self.writer.publish(rows, self.share_queue_lock()).await;
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        self.write(Batch::default()).await?;
+        if let Some(path) = self.queue_file() {
+            // If this fails, a link that another gateway has just read asks.
+            let _ = files::lock(&path, CATCH_UP).await;
+        }
+        Ok(())
     }
 
     fn check_backlog(&self) -> Result<()> {
@@ -89,21 +140,21 @@ impl Store for SqlStore {
     }
 
     async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
-        in_time(queries::events(&self.pool, query)).await
+        let mut rows = self.database.search(statement::events(query)).await?;
+        rows.sort_unstable_by_key(|(sequence, _)| *sequence);
+        let damaged = |error: serde_json::Error| StoreError::Damaged {
+            kind: "event",
+            cause: error.to_string(),
+        };
+        let decode = |json: &str| serde_json::from_str(json).map_err(damaged);
+        rows.iter().map(|(sequence, json)| Ok((*sequence, decode(json)?))).collect()
     }
 }
 
-async fn in_time<T>(operation: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-    match tokio::time::timeout(TIMEOUT, operation).await {
-        Err(_) | Ok(Err(sqlx::Error::PoolTimedOut)) => {
-            Err(failure("the database did not answer in time; is it running, and reachable?"))
-        }
-        // Its full text ends with a line number of the database's own source.
-        Ok(Err(sqlx::Error::Database(error))) => Err(failure(error.message())),
-        Ok(finished) => finished.map_err(failure),
-    }
+fn stored((expires, value): (i64, String)) -> Stored {
+    Stored { value, expires: Timestamp::from_millisecond(expires).unwrap_or(Timestamp::MAX) }
 }
 
 fn failure(error: impl std::fmt::Display) -> StoreError {
-    StoreError(error.to_string())
+    StoreError::Backend(error.to_string())
 }

@@ -1,50 +1,94 @@
 //! Keeps the database from growing without bound.
+//!
+//! Age is counted in days on which the store was used, and not by the clock alone. A clock that
+//! jumps a year ahead then ages the records by one day, and deletes nothing that it should keep.
 
-use guardrails_gate::store::{RECORD_LIMITS, Row};
+use guardrails_gate::store::{Batch, Change, RECORD_LIMITS, Result, Row, Stored};
 use jiff::{SignedDuration, Timestamp};
-use sqlx::{AnyPool, Result};
 
-use crate::queries::{self, now};
+use crate::database::Database;
+use crate::statement::{self, Statement, now};
 
 const DAY_MS: i64 = 86_400_000;
-const ROUTINE_DAYS: i64 = 30;
+const EXPIRED_RECORD_DAYS: usize = 7;
+const ROUTINE_DAYS: usize = 30;
+const OTHER_DAYS: usize = 365;
 const ROUTINE_EVENTS: i64 = 1_000_000;
-const OTHER_DAYS: i64 = 365;
 const INTERVAL: SignedDuration = SignedDuration::from_mins(10);
+/// The most rows that one transaction deletes, so that calls never wait long behind it.
+const AT_A_TIME: i64 = 5000;
 
 /// Prunes, unless some process has done so lately.
-pub async fn prune_if_due(pool: &AnyPool) -> Result<()> {
-    let (kind, id) = ("pruned", "");
-    if queries::get(pool, kind, id).await?.is_none() {
-        prune(pool).await?;
-        let expires = Timestamp::now() + INTERVAL;
-        queries::swap(pool, None, &Row { kind, id: id.into(), value: "null".into(), expires })
-            .await?;
+pub async fn prune_if_due(database: &Database) -> Result<()> {
+    let (kind, expires) = ("pruned", Timestamp::now() + INTERVAL);
+    let last = database.look_up(statement::get(kind, "")).await?.pop();
+    // A note from further ahead was written under a wrong clock.
+    if last.as_ref().is_some_and(|(until, _)| *until <= (expires + INTERVAL).as_millisecond()) {
+        return Ok(());
+    }
+    prune(database).await?;
+    let stored = Stored { value: "null".into(), expires };
+    let new = Row { kind, id: String::new(), owner: String::new(), stored };
+    let changes = vec![Change::Set { old: last.map(|(_, value)| value), new }];
+    database
+        .write(statement::write(&[&Batch { changes, ..Batch::default() }]), false)
+        .await
+        .map(drop)
+}
+
+pub async fn prune(database: &Database) -> Result<()> {
+    let days = format!("SELECT DISTINCT at / {DAY_MS}, '' FROM events WHERE at <=");
+    let days = Statement::new(&days, now()).and(" ORDER BY 1 DESC LIMIT", OTHER_DAYS as i64 + 1);
+    let days = database.search(days).await?;
+    // The start of the day after which the store has been used on `count` days.
+    let before = |count: usize| days.get(count).map(|(day, _)| day * DAY_MS);
+
+    if let Some(then) = before(EXPIRED_RECORD_DAYS) {
+        delete_records(database, |select| select.and(" expires <", then)).await?;
+    }
+    for (kind, limit) in RECORD_LIMITS {
+        let owners = Statement::new("SELECT COUNT(*), owner FROM records WHERE kind =", kind);
+        let owners = owners.and(" GROUP BY owner HAVING COUNT(*) >", limit as i64);
+        for (_, owner) in database.search(owners).await? {
+            let of_owner = |it: Statement| it.and(" kind =", kind).and(" AND owner =", &*owner);
+            let last = of_owner(Statement::default().then("SELECT expires, '' FROM records WHERE"));
+            let last = last.and(" ORDER BY expires DESC LIMIT 1 OFFSET", limit as i64);
+            for (last, _) in database.search(last).await? {
+                delete_records(database, |it| of_owner(it).and(" AND expires <=", last)).await?;
+            }
+        }
+    }
+
+    for (routine, then) in [(1, before(ROUTINE_DAYS)), (0, before(OTHER_DAYS))] {
+        let Some(then) = then else { continue };
+        // Only the old end of the table goes, so a line dated by a clock that ran behind stays.
+        let first_kept = Statement::new("SELECT sequence, '' FROM events WHERE at >=", then);
+        for (first, _) in database.search(first_kept.then(" ORDER BY sequence LIMIT 1")).await? {
+            delete_events(database, routine, first).await?;
+        }
+    }
+    let newest = "SELECT sequence, '' FROM events ORDER BY sequence DESC LIMIT";
+    for (newest, _) in database.search(Statement::new(newest, 1)).await? {
+        delete_events(database, 1, newest + 1 - ROUTINE_EVENTS).await?;
     }
     Ok(())
 }
 
-pub async fn prune(pool: &AnyPool) -> Result<()> {
-    // Naming the kinds lets the index find the expired records.
-    let expired = "DELETE FROM records
-        WHERE kind IN (SELECT DISTINCT kind FROM records) AND expires <= $1";
-    sqlx::query(expired).bind(now()).execute(pool).await?;
+async fn delete_records(database: &Database, which: impl Fn(Statement) -> Statement) -> Result<()> {
+    let start = "DELETE FROM records WHERE (kind, id) IN (SELECT kind, id FROM records WHERE";
+    delete(database, || which(Statement::default().then(start))).await
+}
 
-    let surplus = "DELETE FROM records WHERE kind = $1 AND expires <=
-        (SELECT expires FROM records WHERE kind = $1 ORDER BY expires DESC LIMIT 1 OFFSET $2)";
-    for (kind, limit) in RECORD_LIMITS {
-        sqlx::query(surplus).bind(kind).bind(limit as i64).execute(pool).await?;
+async fn delete_events(database: &Database, routine: i64, before: i64) -> Result<()> {
+    let start = "DELETE FROM events WHERE sequence IN (SELECT sequence FROM events WHERE routine =";
+    delete(database, || Statement::new(start, routine).and(" AND sequence <", before)).await
+}
+
+/// Repeats a deletion, whose inner `SELECT` is still open, until it finds no more.
+async fn delete(database: &Database, statement: impl Fn() -> Statement) -> Result<()> {
+    let some = || vec![statement().and(" LIMIT", AT_A_TIME).then(")")];
+    while database.write(some(), false).await? == Some(AT_A_TIME as u64) {
+        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
     }
-
-    // Bounded by sequence number, so that only the old end of the table is read.
-    let old = "DELETE FROM events WHERE routine = $1 AND at < $2 AND sequence < COALESCE(
-        (SELECT sequence FROM events WHERE at >= $2 ORDER BY sequence LIMIT 1), $3)";
-    for (routine, days) in [(1_i64, ROUTINE_DAYS), (0, OTHER_DAYS)] {
-        let query = sqlx::query(old).bind(routine).bind(now() - days * DAY_MS).bind(i64::MAX);
-        query.execute(pool).await?;
-    }
-
-    let many = "DELETE FROM events
-        WHERE routine = 1 AND sequence <= (SELECT MAX(sequence) FROM events) - $1";
-    sqlx::query(many).bind(ROUTINE_EVENTS).execute(pool).await.map(drop)
+    Ok(())
 }

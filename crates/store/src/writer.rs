@@ -1,15 +1,18 @@
 //! Writes batches in the order given, many to a transaction, behind the calls that queue them.
 
+use std::fs::File;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
-use guardrails_gate::store::{Batch, Result, StoreError};
-use sqlx::AnyPool;
+use guardrails_gate::ledger::Event;
+use guardrails_gate::store::{Batch, Result, Row, StoreError};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
-use crate::{failure, in_time, queries, retention};
+use crate::database::Database;
+use crate::{failure, retention, statement};
 
 /// How long queued writes gather before they are made.
 const LINGER: Duration = Duration::from_millis(20);
@@ -17,9 +20,8 @@ const RETRY: Duration = Duration::from_secs(1);
 const PRUNE_CHECK: Duration = Duration::from_secs(60);
 /// The most events that may wait, after which no more calls run.
 const MAX_EVENTS: usize = 50_000;
-/// The most records that may wait. More are dropped: a link that is not known only asks.
-const MAX_ROWS: usize = 50_000;
-
+/// The most records that may wait. Whoever has more must wait for them to be written.
+const MAX_ROWS: usize = 10_000;
 /// The most batches in one transaction. An outage's whole backlog might never be written in time.
 const MAX_TOGETHER: usize = 1024;
 
@@ -34,103 +36,115 @@ struct Shared {
     urgent: Notify,
     events: AtomicUsize,
     rows: AtomicUsize,
+    is_failing: AtomicBool,
 }
 
 struct Job {
     batch: Batch,
     /// Without one, the batch is retried until it is written.
-    done: Option<oneshot::Sender<Result<()>>>,
-}
-
-impl Job {
-    fn finish(self, shared: &Shared) {
-        if let Some(done) = self.done {
-            return drop(done.send(Ok(())));
-        }
-        shared.rows.fetch_sub(self.batch.rows.len(), Ordering::Relaxed);
-        shared.events.fetch_sub(self.batch.events.len(), Ordering::Relaxed);
-    }
+    done: Option<oneshot::Sender<Result<bool>>>,
+    /// Tells other processes that records are on their way.
+    _lock: Option<Arc<File>>,
 }
 
 impl Writer {
-    pub fn start(pool: AnyPool, begin: &'static str) -> Self {
+    pub fn start(database: Database) -> Self {
         let (queue, jobs) = mpsc::unbounded_channel();
         let shared = Arc::<Shared>::default();
-        tokio::spawn(run(pool, begin, jobs, shared.clone()));
+        tokio::spawn(run(database, jobs, shared.clone()));
         Self { queue, shared }
     }
 
-    pub async fn write(&self, batch: Batch) -> Result<()> {
+    pub async fn write(&self, batch: Batch) -> Result<bool> {
         let (done, written) = oneshot::channel();
-        let _ = self.queue.send(Job { batch, done: Some(done) });
+        let _ = self.queue.send(Job { batch, done: Some(done), _lock: None });
         self.shared.urgent.notify_one();
         written.await.map_err(|_| failure("the store's runtime has stopped"))?
     }
 
-    pub fn write_later(&self, mut batch: Batch) {
-        let Shared { events, rows, .. } = &*self.shared;
-        batch.rows.truncate(MAX_ROWS.saturating_sub(rows.load(Ordering::Relaxed)));
+    pub fn append_later(&self, event: Event) {
         // Calls are being refused by now, and the refusals must not fill the memory instead.
-        if events.load(Ordering::Relaxed) >= 2 * MAX_EVENTS {
-            batch.events.retain(|event| !event.is_routine());
+        if self.shared.events.load(Relaxed) < 2 * MAX_EVENTS || !event.is_routine() {
+            self.shared.events.fetch_add(1, Relaxed);
+            let batch = Batch { events: vec![event], ..Batch::default() };
+            let _ = self.queue.send(Job { batch, done: None, _lock: None });
         }
-        if !batch.rows.is_empty() || !batch.events.is_empty() {
-            rows.fetch_add(batch.rows.len(), Ordering::Relaxed);
-            events.fetch_add(batch.events.len(), Ordering::Relaxed);
-            let _ = self.queue.send(Job { batch, done: None });
+    }
+
+    /// Queues `rows` if `lock` tells other processes of them and there is room. Otherwise it
+    /// writes them now. While the database fails, nobody waits for it, and what has no room is lost.
+    pub async fn publish(&self, rows: Vec<Row>, lock: Option<Arc<File>>) {
+        let has_room = self.shared.rows.load(Relaxed) + rows.len() <= MAX_ROWS;
+        let is_failing = self.shared.is_failing.load(Relaxed);
+        let batch = Batch { rows, ..Batch::default() };
+        if has_room && (lock.is_some() || is_failing) {
+            self.shared.rows.fetch_add(batch.rows.len(), Relaxed);
+            let _ = self.queue.send(Job { batch, done: None, _lock: lock });
+        } else if !is_failing {
+            let _ = self.write(batch).await;
         }
     }
 
     pub fn check_backlog(&self) -> Result<()> {
-        if self.shared.events.load(Ordering::Relaxed) >= MAX_EVENTS {
-            return Err(StoreError(format!("{MAX_EVENTS} events are waiting to be written")));
+        match self.shared.events.load(Relaxed) {
+            MAX_EVENTS.. => Err(StoreError::Backlog(MAX_EVENTS)),
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 
-async fn run(
-    pool: AnyPool,
-    begin: &'static str,
-    mut queue: mpsc::UnboundedReceiver<Job>,
-    shared: Arc<Shared>,
-) {
+async fn run(database: Database, mut queue: mpsc::UnboundedReceiver<Job>, shared: Arc<Shared>) {
     let mut jobs: Vec<Job> = Vec::new();
     let mut next_prune = Instant::now();
-    let mut failing = false;
     loop {
         if jobs.is_empty() {
             let Some(job) = queue.recv().await else { return };
             jobs.push(job);
         }
-        let pause = if failing { RETRY } else { LINGER };
+        let was_failing = shared.is_failing.load(Relaxed);
+        let pause = if was_failing { RETRY } else { LINGER };
         let _ = tokio::time::timeout(pause, shared.urgent.notified()).await;
         jobs.extend(std::iter::from_fn(|| queue.try_recv().ok()));
 
-        let mut written = Ok(());
-        while !jobs.is_empty() && written.is_ok() {
-            let count = jobs.len().min(MAX_TOGETHER);
-            let batches: Vec<_> = jobs[..count].iter().map(|job| &job.batch).collect();
-            written = in_time(queries::write(&pool, begin, &batches)).await;
-            if written.is_ok() {
-                jobs.drain(..count).for_each(|job| job.finish(&shared));
+        let written = write_all(&database, &mut jobs, &shared).await;
+        shared.is_failing.store(written.is_err(), Relaxed);
+        if let Err(error) = written {
+            if !was_failing {
+                tracing::error!(%error, "cannot write to the database; will keep trying");
             }
-        }
-        if let Err(error) = &written
-            && !failing
-        {
-            tracing::error!(%error, "cannot write to the database; will keep trying");
-        }
-        failing = written.is_err();
-        jobs.retain_mut(|job| job.done.take().map(|done| done.send(written.clone())).is_none());
-        if failing && queue.is_closed() {
-            return;
-        }
-        if !failing && Instant::now() >= next_prune {
+            jobs.retain_mut(|job| job.done.take().map(|it| it.send(Err(error.clone()))).is_none());
+            if queue.is_closed() {
+                return;
+            }
+        } else if Instant::now() >= next_prune {
             next_prune = Instant::now() + PRUNE_CHECK;
-            if let Err(error) = in_time(retention::prune_if_due(&pool)).await {
-                tracing::warn!(%error, "cannot prune the database");
+            let database = database.clone();
+            tokio::spawn(async move {
+                if let Err(error) = retention::prune_if_due(&database).await {
+                    tracing::warn!(%error, "cannot prune the database");
+                }
+            });
+        }
+    }
+}
+
+/// Takes each job out of `jobs` once it is written.
+async fn write_all(database: &Database, jobs: &mut Vec<Job>, shared: &Shared) -> Result<()> {
+    while !jobs.is_empty() {
+        // A batch with changes may be undone, so it has a transaction to itself.
+        let plain = jobs.iter().take(MAX_TOGETHER).take_while(|job| job.batch.changes.is_empty());
+        let count = plain.count().max(1);
+        let batches: Vec<_> = jobs[..count].iter().map(|job| &job.batch).collect();
+        let needs_sync = batches.iter().any(|batch| batch.needs_sync);
+        let is_written = database.write(statement::write(&batches), needs_sync).await?.is_some();
+        for Job { batch, done, _lock } in jobs.drain(..count) {
+            if let Some(done) = done {
+                let _ = done.send(Ok(is_written));
+            } else {
+                shared.rows.fetch_sub(batch.rows.len(), Relaxed);
+                shared.events.fetch_sub(batch.events.len(), Relaxed);
             }
         }
     }
+    Ok(())
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use guardrails_gate::Verdict;
 use guardrails_gate::ledger::{Decision, Event, Query};
-use guardrails_gate::store::{Batch, MemoryStore, RECORD_LIMITS, Row, Store};
+use guardrails_gate::store::{
+    Batch, Change, MemoryStore, RECORD_LIMITS, Result, Row, Store, Stored,
+};
 use guardrails_store::SqlStore;
 use jiff::{SignedDuration, Timestamp};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
@@ -92,6 +94,8 @@ suite! {
         a_list_has_the_kinds_records_under_a_prefix
         any_text_comes_back_as_it_was
         a_batch_adds_and_never_replaces
+        a_batch_with_a_late_change_writes_nothing
+        what_is_published_is_found_after_catching_up
         of_those_who_race_one_wins
         racing_increments_all_count
         queued_writes_keep_their_order
@@ -101,10 +105,46 @@ suite! {
     sql:
         processes_may_open_a_new_database_together
         old_routine_events_go_long_before_the_rest
+        a_gap_in_time_ages_everything_by_one_day
 }
 
 fn row(id: &str, value: &str) -> Row {
-    Row { kind: KIND, id: id.into(), value: value.into(), expires: Timestamp::MAX }
+    let stored = Stored { value: value.into(), expires: Timestamp::MAX };
+    Row { kind: KIND, id: id.into(), owner: String::new(), stored }
+}
+
+fn expiring(mut row: Row, hours: i64) -> Row {
+    row.stored.expires = hours_from_now(hours);
+    row
+}
+
+/// The store's operations, one record at a time.
+trait Records: Store {
+    async fn value(&self, kind: &'static str, id: &str) -> Result<Option<String>> {
+        Ok(self.get(kind, id).await?.map(|stored| stored.value))
+    }
+
+    async fn values(&self, kind: &'static str, prefix: &str) -> Result<Vec<String>> {
+        Ok(self.list(kind, prefix).await?.into_iter().map(|stored| stored.value).collect())
+    }
+
+    async fn add(&self, batch: Batch) -> Result<()> {
+        self.write(batch).await.map(|is_written| assert!(is_written))
+    }
+
+    async fn swap(&self, old: Option<&str>, new: Row) -> Result<bool> {
+        self.write(changes([Change::Set { old: old.map(String::from), new }])).await
+    }
+
+    async fn remove(&self, kind: &'static str, id: &str, old: &str) -> Result<bool> {
+        self.write(changes([Change::Remove { kind, id: id.into(), old: old.into() }])).await
+    }
+}
+
+impl<S: Store + ?Sized> Records for S {}
+
+fn changes(changes: impl IntoIterator<Item = Change>) -> Batch {
+    Batch { changes: changes.into_iter().collect(), needs_sync: true, ..Batch::default() }
 }
 
 fn hours_from_now(hours: i64) -> Timestamp {
@@ -116,15 +156,15 @@ fn event(reason: impl ToString) -> Event {
 }
 
 fn rows(rows: impl IntoIterator<Item = Row>) -> Batch {
-    Batch { rows: rows.into_iter().collect(), events: Vec::new() }
+    Batch { rows: rows.into_iter().collect(), ..Batch::default() }
 }
 
 fn events(events: impl IntoIterator<Item = Event>) -> Batch {
-    Batch { rows: Vec::new(), events: events.into_iter().collect() }
+    Batch { events: events.into_iter().collect(), ..Batch::default() }
 }
 
 fn all() -> Query {
-    Query { limit: usize::MAX, ..Query::default() }
+    Query::default()
 }
 
 async fn reasons(store: &dyn Store, query: Query) -> Vec<String> {
@@ -138,36 +178,36 @@ async fn a_record_changes_only_from_the_value_that_was_read(place: Place) {
     assert!(!store.swap(None, row("a", "2")).await.unwrap());
     assert!(!store.swap(Some("0"), row("a", "2")).await.unwrap());
     assert!(store.swap(Some("1"), row("a", "2")).await.unwrap());
-    assert_eq!(other.get(KIND, "a").await.unwrap().as_deref(), Some("2"));
-    assert_eq!(other.get(KIND, "A").await.unwrap(), None);
-    assert_eq!(other.get("other", "a").await.unwrap(), None);
+    assert_eq!(other.value(KIND, "a").await.unwrap().as_deref(), Some("2"));
+    assert_eq!(other.value(KIND, "A").await.unwrap(), None);
+    assert_eq!(other.value("other", "a").await.unwrap(), None);
     assert!(!other.remove(KIND, "a", "1").await.unwrap());
     assert!(other.remove(KIND, "a", "2").await.unwrap());
-    assert_eq!(store.get(KIND, "a").await.unwrap(), None);
+    assert_eq!(store.value(KIND, "a").await.unwrap(), None);
 }
 
 async fn an_expired_record_is_the_same_as_none(place: Place) {
     let store = place.open().await;
-    let expiring = |id, hours| Row { expires: hours_from_now(hours), ..row(id, "old") };
-    store.write(rows([expiring("a", -1), expiring("b", -1), expiring("c", 1)])).await.unwrap();
-    assert_eq!(store.get(KIND, "a").await.unwrap(), None);
-    assert_eq!(store.list(KIND, "").await.unwrap(), ["old"]);
+    let expiring = |id, hours| expiring(row(id, "old"), hours);
+    store.add(rows([expiring("a", -1), expiring("b", -1), expiring("c", 1)])).await.unwrap();
+    assert_eq!(store.value(KIND, "a").await.unwrap(), None);
+    assert_eq!(store.values(KIND, "").await.unwrap(), ["old"]);
     assert!(!store.remove(KIND, "a", "old").await.unwrap());
     assert!(!store.swap(Some("old"), row("a", "new")).await.unwrap());
     assert!(store.swap(None, row("a", "new")).await.unwrap());
-    store.write(rows([row("b", "new")])).await.unwrap();
+    store.add(rows([row("b", "new")])).await.unwrap();
     assert!(store.swap(Some("old"), expiring("c", -1)).await.unwrap());
-    assert_eq!(store.list(KIND, "").await.unwrap(), ["new", "new"]);
+    assert_eq!(store.values(KIND, "").await.unwrap(), ["new", "new"]);
 }
 
 async fn a_list_has_the_kinds_records_under_a_prefix(place: Place) {
     let store = place.open().await;
     let ids = ["", "a", "a/", "a/0", "a/f", "a0", "af/1", "b"];
-    store.write(rows(ids.iter().rev().map(|id| row(id, id)))).await.unwrap();
-    store.write(rows([Row { kind: "other", ..row("a/1", "other") }])).await.unwrap();
-    assert_eq!(store.list(KIND, "").await.unwrap(), ids);
-    assert_eq!(store.list(KIND, "a/").await.unwrap(), ["a/", "a/0", "a/f"]);
-    assert!(store.list(KIND, "c").await.unwrap().is_empty());
+    store.add(rows(ids.iter().rev().map(|id| row(id, id)))).await.unwrap();
+    store.add(rows([Row { kind: "other", ..row("a/1", "other") }])).await.unwrap();
+    assert_eq!(store.values(KIND, "").await.unwrap(), ids);
+    assert_eq!(store.values(KIND, "a/").await.unwrap(), ["a/", "a/0", "a/f"]);
+    assert!(store.values(KIND, "c").await.unwrap().is_empty());
 }
 
 async fn any_text_comes_back_as_it_was(place: Place) {
@@ -175,13 +215,13 @@ async fn any_text_comes_back_as_it_was(place: Place) {
     for text in ["'); DROP TABLE records; --", "$1 ? %_ \\", "\u{1f642}\u{202e}é\r\n", "a\0b"] {
         let value = serde_json::to_string(&text.repeat(50_000)).unwrap();
         assert!(store.swap(None, row("a", &value)).await.unwrap());
-        assert!(store.get(KIND, "a").await.unwrap() == Some(value.clone()));
+        assert!(store.value(KIND, "a").await.unwrap() == Some(value.clone()));
         assert!(store.remove(KIND, "a", &value).await.unwrap());
         // An id can come from a form.
-        assert_eq!(store.get(KIND, text).await.unwrap(), None);
+        assert_eq!(store.value(KIND, text).await.unwrap(), None);
 
         let written = Event { agent: text.into(), arguments: Some(text.into()), ..event(text) };
-        store.write(events([written.clone()])).await.unwrap();
+        store.add(events([written.clone()])).await.unwrap();
         let found = store.events(&Query { agent: Some(text.into()), ..all() }).await.unwrap();
         assert_eq!(found.into_iter().map(|(_, event)| event).collect::<Vec<_>>(), [written]);
     }
@@ -189,17 +229,17 @@ async fn any_text_comes_back_as_it_was(place: Place) {
 
 async fn a_batch_adds_and_never_replaces(place: Place) {
     let store = place.open().await;
-    store.write(rows([row("a", "first"), row("a", "second")])).await.unwrap();
+    store.add(rows([row("a", "first"), row("a", "second")])).await.unwrap();
     let many = (0..77).map(|n| row(&format!("b/{n:02}"), "new"));
-    store.write(rows(many.chain([row("a", "third")]))).await.unwrap();
-    assert_eq!(store.list(KIND, "a").await.unwrap(), ["first"]);
-    assert_eq!(store.list(KIND, "b/").await.unwrap().len(), 77);
+    store.add(rows(many.chain([row("a", "third")]))).await.unwrap();
+    assert_eq!(store.values(KIND, "a").await.unwrap(), ["first"]);
+    assert_eq!(store.values(KIND, "b/").await.unwrap().len(), 77);
 }
 
 async fn of_those_who_race_one_wins(place: Place) {
     let stores = [place.open().await, place.open().await];
     for step in (0..25).flat_map(|_| ["create", "change", "remove"]) {
-        let old = stores[0].get(KIND, "a").await.unwrap();
+        let old = stores[0].value(KIND, "a").await.unwrap();
         let racers = (0..8).map(|racer| {
             let (store, old) = (stores[racer % 2].clone(), old.clone());
             async move {
@@ -221,25 +261,28 @@ async fn racing_increments_all_count(place: Place) {
     let racers = [0, 1, 0, 1].map(|index| stores[index].clone()).map(async |store| {
         let mut added = 0;
         while added < 25 {
-            let old = store.get(KIND, "count").await.unwrap();
+            let old = store.value(KIND, "count").await.unwrap();
             let new = old.as_ref().map_or(0, |old| old.parse().unwrap()) + 1;
             added +=
                 u8::from(store.swap(old.as_deref(), row("count", &new.to_string())).await.unwrap());
         }
     });
     JoinSet::from_iter(racers).join_all().await;
-    assert_eq!(stores[0].get(KIND, "count").await.unwrap().as_deref(), Some("100"));
+    assert_eq!(stores[0].value(KIND, "count").await.unwrap().as_deref(), Some("100"));
 }
 
 async fn queued_writes_keep_their_order(place: Place) {
     let (store, other) = (place.open().await, place.open().await);
     for n in 0..5000 {
-        store.write_later(Batch { rows: vec![row("a", &n.to_string())], events: vec![event(n)] });
+        store.append_later(event(n));
+        if n % 100 == 0 {
+            store.publish(vec![row("a", &n.to_string())]).await;
+        }
     }
     store.check_backlog().unwrap();
-    store.write(events([event(5000)])).await.unwrap();
+    store.add(events([event(5000)])).await.unwrap();
     assert!(reasons(&*other, all()).await.into_iter().eq((0..=5000).map(|n| n.to_string())));
-    assert_eq!(other.get(KIND, "a").await.unwrap().as_deref(), Some("0"));
+    assert_eq!(other.value(KIND, "a").await.unwrap().as_deref(), Some("0"));
 }
 
 async fn queries_select_and_page(place: Place) {
@@ -252,7 +295,7 @@ async fn queries_select_and_page(place: Place) {
         Event { decision: Decision::Denied, ..event("decision") },
         Event { verdict: Some(Verdict::Flag), ..event("verdict") },
     ];
-    store.write(events(written)).await.unwrap();
+    store.add(events(written)).await.unwrap();
     let third = Some(store.events(&all()).await.unwrap()[2].0);
     for (query, expected) in [
         (Query { agent: Some("bob".into()), ..all() }, &["agent"][..]),
@@ -263,10 +306,10 @@ async fn queries_select_and_page(place: Place) {
         (Query { decision: Some(Decision::Denied), ..all() }, &["decision"]),
         (Query { verdict: Some(Verdict::Flag), ..all() }, &["verdict"]),
         (Query { since: Some(hours_from_now(-1)), before: third, ..all() }, &["agent"]),
-        (Query { limit: 2, ..all() }, &["decision", "verdict"]),
-        (Query { limit: 2, after: third, ..all() }, &["tool", "decision"]),
-        (Query { limit: 1, before: third, ..all() }, &["agent"]),
-        (Query { limit: 0, ..all() }, &[]),
+        (Query { limit: Some(2), ..all() }, &["decision", "verdict"]),
+        (Query { limit: Some(2), after: third, ..all() }, &["tool", "decision"]),
+        (Query { limit: Some(1), before: third, ..all() }, &["agent"]),
+        (Query { limit: Some(0), ..all() }, &[]),
     ] {
         assert_eq!(reasons(&*store, query.clone()).await, expected, "{query:?}");
     }
@@ -280,7 +323,7 @@ async fn a_follower_of_several_writers_misses_nothing(place: Place) {
         let store = place.open().await;
         writers.spawn(async move {
             for _ in 0..40 {
-                store.write(events((0..size).map(event))).await.unwrap();
+                store.add(events((0..size).map(event))).await.unwrap();
             }
         });
     }
@@ -302,47 +345,86 @@ async fn surplus_records_go_soonest_to_expire_first(place: Place) {
     let (kind, limit) = RECORD_LIMITS.into_iter().min_by_key(|(_, limit)| *limit).unwrap();
     let store = place.open().await;
     let records = (1..=limit + 1).flat_map(|n| {
-        let unlimited =
-            Row { expires: hours_from_now(n as i64), ..row(&n.to_string(), &n.to_string()) };
+        let unlimited = expiring(row(&n.to_string(), &n.to_string()), n as i64 + 1);
         [Row { kind, ..unlimited.clone() }, unlimited]
     });
-    store.write(rows(records)).await.unwrap();
+    let anothers = Row { kind, owner: "bob".into(), ..expiring(row("bob", "kept"), 1) };
+    store.add(rows([anothers].into_iter().chain(records))).await.unwrap();
+    store
+        .add(rows((0..2 * limit).map(|n| Row { kind: "filler", ..row(&n.to_string(), "") })))
+        .await
+        .unwrap();
     // In memory, that many records bring it about.
     if !matches!(place, Place::Memory(_)) {
         place.open_sql().await.prune().await.unwrap();
     }
-    assert_eq!(store.list(kind, "").await.unwrap().len(), limit);
-    assert_eq!(store.get(kind, "1").await.unwrap(), None);
-    assert_eq!(store.list(KIND, "").await.unwrap().len(), limit + 1);
+    assert_eq!(store.values(kind, "").await.unwrap().len(), limit + 1);
+    assert!(store.value(kind, "bob").await.unwrap().is_some());
+    assert_eq!(store.value(kind, "1").await.unwrap(), None);
+    assert_eq!(store.values(KIND, "").await.unwrap().len(), limit + 1);
 }
 
 async fn processes_may_open_a_new_database_together(place: Place) {
     let place = Arc::new(place);
     let openers = (0..8).map(|n| {
         let place = place.clone();
-        async move { place.open().await.write(events([event(n)])).await.unwrap() }
+        async move { place.open().await.add(events([event(n)])).await.unwrap() }
     });
     JoinSet::from_iter(openers).join_all().await;
     assert_eq!(reasons(&*place.open().await, all()).await.len(), 8);
 }
 
-async fn old_routine_events_go_long_before_the_rest(place: Place) {
-    let store = place.open_sql().await;
-    let aged = [366, 364, 31, 29].into_iter().flat_map(|days| {
+/// A read and a write on each of these days.
+fn days_of_use(days_ago: impl Iterator<Item = i64>) -> Batch {
+    events(days_ago.flat_map(|days| {
         let aged =
             |what| Event { at: hours_from_now(-24 * days), ..event(format!("{what} {days}")) };
         [aged("read"), Event { call: Some("id".into()), ..aged("write") }]
-    });
-    store.write(events(aged)).await.unwrap();
+    }))
+}
+
+async fn old_routine_events_go_long_before_the_rest(place: Place) {
+    let store = place.open_sql().await;
+    store.add(days_of_use((0..400).rev())).await.unwrap();
     store.prune().await.unwrap();
-    assert_eq!(reasons(&store, all()).await, ["write 364", "write 31", "read 29", "write 29"]);
+    let kept = reasons(&store, all()).await;
+    let oldest = |what| kept.iter().find(|reason| reason.starts_with(what)).unwrap();
+    assert_eq!([oldest("write"), oldest("read")], ["write 365", "read 30"]);
+    assert_eq!(kept.len(), 366 + 31);
+}
+
+async fn a_gap_in_time_ages_everything_by_one_day(place: Place) {
+    let store = place.open_sql().await;
+    store.add(days_of_use((400..410).rev().chain([0]))).await.unwrap();
+    store.prune().await.unwrap();
+    assert_eq!(reasons(&store, all()).await.len(), 22);
+}
+
+async fn a_batch_with_a_late_change_writes_nothing(place: Place) {
+    let store = place.open().await;
+    let set = |id| Change::Set { old: None, new: row(id, "new") };
+    let with_event =
+        |ids: [&'static str; 2]| Batch { events: vec![event(ids[1])], ..changes(ids.map(set)) };
+    assert!(store.write(with_event(["a", "b"])).await.unwrap());
+    assert!(!store.write(with_event(["c", "a"])).await.unwrap());
+    assert_eq!(store.value(KIND, "c").await.unwrap(), None);
+    assert_eq!(reasons(&*store, all()).await, ["b"]);
+}
+
+async fn what_is_published_is_found_after_catching_up(place: Place) {
+    let (store, other) = (place.open().await, place.open().await);
+    for id in (0..10).map(|n| n.to_string()) {
+        store.publish(vec![row(&id, "seen")]).await;
+        other.catch_up().await.unwrap();
+        assert!(other.value(KIND, &id).await.unwrap().is_some());
+    }
 }
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL: run .ci/postgres"]
 async fn postgres_faults_are_named_without_the_password() {
     let Place::Postgres(url) = Place::postgres().await else { unreachable!() };
-    let fault = async |url: &str| SqlStore::postgres(url).await.err().unwrap().0;
+    let fault = async |url: &str| SqlStore::postgres(url).await.err().unwrap().to_string();
     let wrong = fault(&url.replace("test:", "test:hunter2")).await;
     assert!(
         wrong.contains("password authentication failed") && !wrong.contains("hunter2"),
@@ -367,5 +449,5 @@ async fn postgres_needs_no_right_to_create_once_the_tables_exist() {
     );
     execute(&url, &grants).await;
     let limited = format!("postgres://{role}:p@{}", url.split_once('@').unwrap().1);
-    SqlStore::postgres(&limited).await.unwrap().write(events([event("")])).await.unwrap();
+    SqlStore::postgres(&limited).await.unwrap().add(events([event("")])).await.unwrap();
 }

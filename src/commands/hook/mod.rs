@@ -3,21 +3,26 @@
 //! One event comes in on standard input and at most one answer goes out. It is never "allow", so
 //! Claude Code's own permission rules always apply.
 
-mod conversation;
-mod screen;
+mod after;
 
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use conversation::Conversation;
-use guardrails_gate::surrogates;
+use guardrails_gate::policy::ServerPolicy;
+use guardrails_gate::{Gateway, HostCall, HostRuling, Registry, surrogates};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::home::Home;
 use crate::hosts::{ACTING_TOOLS, Host, READING_TOOLS};
+use crate::runtime;
+use crate::setup::{PolicyArg, Setup};
+
+/// The arguments of Claude Code's tools that are text to write or to look for, and name no target.
+const CONTENT: [&str; 7] =
+    ["content", "old_string", "new_string", "new_source", "prompt", "description", "pattern"];
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -56,7 +61,55 @@ struct McpServer {
     source: String,
 }
 
+/// Whether there may be something to store, for which a database is made if there is none.
+#[derive(PartialEq)]
+enum Keeps {
+    Nothing,
+    Findings,
+}
+
 impl ToolUse {
+    async fn gateway(&self, home: &Home, keeps: Keeps) -> anyhow::Result<Gateway> {
+        let setup = Setup::load_from(home.clone(), &PolicyArg::default())?;
+        let ledger = match keeps {
+            Keeps::Nothing => setup.ledger_if_any().await?,
+            Keeps::Findings => setup.ledger().await?,
+        };
+        let gateway = Gateway::new(self.server(), Registry::default());
+        let gateway = gateway.with_agent(Host::ClaudeCode.name()).with_ledger(ledger);
+        let gateway = setup.configure(gateway, ServerPolicy::default())?;
+        self.migrate_alarm(home, &gateway).await?;
+        Ok(gateway)
+    }
+
+    /// Stored format 1 kept a conversation's alarm in a file of its own.
+    async fn migrate_alarm(&self, home: &Home, gateway: &Gateway) -> anyhow::Result<()> {
+        let name = blake3::hash(self.session_id.as_bytes()).to_hex();
+        let file = home.state.join("conversations").join(&name[..32]);
+        let Ok(stored) = std::fs::read(&file) else { return Ok(()) };
+        if stored != b"null" {
+            let alarm: Value = serde_json::from_slice(&stored).unwrap_or_default();
+            let reason =
+                alarm["reason"].as_str().unwrap_or("This conversation read suspicious text.");
+            gateway.alarm_conversation(&self.session_id, reason.into()).await?;
+        }
+        let _ = std::fs::remove_file(file);
+        Ok(())
+    }
+
+    fn with(&self, mut arguments: Value) -> HostCall<'_> {
+        let content =
+            CONTENT.iter().filter_map(|name| arguments.as_object_mut()?.shift_remove(*name));
+        HostCall {
+            conversation: &self.session_id,
+            id: &self.tool_use_id,
+            tool: &self.tool_name,
+            acts: self.acts(),
+            content: content.collect(),
+            targets: arguments,
+        }
+    }
+
     fn is_mcp(&self) -> bool {
         self.tool_name.starts_with("mcp__")
     }
@@ -92,19 +145,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let call: ToolUse = parse(input)?;
     let home = args.home.map_or_else(Home::locate, Home::under)?;
-    let conversation = Conversation::new(&home, &call.session_id);
-    let answer = if event == "PreToolUse" {
-        before(&call, input, &conversation)
-    } else {
-        if call.acts() && !call.is_interrupt {
-            // If this fails the conversation keeps asking, and the result must still be screened.
-            let _ = conversation.ran(&call.tool_use_id);
-        }
-        let has_failed = event == "PostToolUseFailure";
-        call.reads()
-            .then(|| screen::result(&call, input, has_failed, &conversation, &home))
-            .flatten()
-    };
+    let answer = runtime::block_on(async {
+        Ok(match event.as_str() {
+            "PreToolUse" => before(&call, input, &home).await,
+            _ => after::answer(&call, input, event == "PostToolUseFailure", &home).await,
+        })
+    })?;
     if let Some(mut answer) = answer {
         answer["hookSpecificOutput"]["hookEventName"] = event.into();
         writeln!(io::stdout(), "{answer}")?;
@@ -119,22 +165,24 @@ fn parse<'a, T: Deserialize<'a>>(input: &'a str) -> anyhow::Result<T> {
     )
 }
 
-/// Has the person asked, if there is a reason to.
-fn before(call: &ToolUse, input: &str, conversation: &Conversation) -> Option<Value> {
-    if !call.acts() {
-        return None;
-    }
-    let suspicion = conversation.ask_about(&call.tool_use_id).unwrap_or_else(|error| {
-        Some(format!("Whether this conversation read suspicious text is unknown: {error:#}."))
-    });
-    let placeholder = input.contains("[withheld gk-").then(|| {
-        "This call holds a placeholder for withheld text, and may write it over the real text."
-            .into()
-    });
-    let reasons: Vec<String> = suspicion.into_iter().chain(placeholder).collect();
-    (!reasons.is_empty()).then(|| {
-        let reason =
-            format!("Guardrails Kit: {} Allow it only if it is what you asked for.", reasons.join(" "));
-        json!({"hookSpecificOutput": {"permissionDecision": "ask", "permissionDecisionReason": reason}})
-    })
+/// Has the call refused or the person asked, if there is a reason to.
+async fn before(call: &ToolUse, input: &str, home: &Home) -> Option<Value> {
+    let ruling = async {
+        let mut event: Value = serde_json::from_str(input)?;
+        let gateway = call.gateway(home, Keeps::Nothing).await?;
+        let ruling = gateway.judge_host_call(&call.with(event["tool_input"].take())).await?;
+        gateway.ledger().flush().await?;
+        anyhow::Ok(ruling)
+    };
+    let advice = "Allow it only if it is what you asked for.";
+    let (decision, reason) = match ruling.await {
+        Ok(HostRuling::Pass) => return None,
+        Ok(HostRuling::Refuse(refusal)) => ("deny", refusal.to_string()),
+        Ok(HostRuling::Ask(reasons)) => ("ask", format!("{reasons} {advice}")),
+        Err(error) => ("ask", format!("This call could not be checked: {error:#}. {advice}")),
+    };
+    let reason = format!("Guardrails Kit: {reason}");
+    Some(
+        json!({"hookSpecificOutput": {"permissionDecision": decision, "permissionDecisionReason": reason}}),
+    )
 }

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::{Notice, grants, tools, withheld};
 use crate::console::State;
 use crate::console::access::Visitor;
-use crate::console::tabs::Watcher;
 
 pub struct Overview {
     pub approvals: Vec<Approval>,
@@ -61,7 +60,7 @@ pub async fn poll(
 ) -> std::result::Result<Json<Value>, Notice> {
     // First, so that whatever was asked before the note is in this answer.
     if poll.visible && !visitor.is_team() {
-        Watcher::note(&console.ledger).await?;
+        console.ledger.note_watched().await?;
     }
     let newest = newest_event(&console.ledger).await?;
     let all = Overview::read(&console.ledger).await?;
@@ -76,6 +75,6 @@ pub async fn poll(
 
 /// The sequence number of the audit trail's last event.
 pub async fn newest_event(ledger: &Ledger) -> Result<i64> {
-    let events = ledger.events(&ledger::Query { limit: 1, ..Default::default() }).await?;
+    let events = ledger.events(&ledger::Query { limit: Some(1), ..Default::default() }).await?;
     Ok(events.last().map_or(0, |(sequence, _)| *sequence))
 }

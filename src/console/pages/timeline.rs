@@ -63,9 +63,14 @@ pub async fn page(
     Query(filter): Query<Filter>,
 ) -> Result<Page, Notice> {
     let Filter { agent, verdict, decision, before } = filter.clone();
-    let recent = ledger::Query { before, limit: SEARCHED_FOR_AGENTS, ..Default::default() };
-    let wanted =
-        ledger::Query { agent, verdict, decision, limit: EVENTS_A_PAGE + 1, ..recent.clone() };
+    let recent = ledger::Query { before, limit: Some(SEARCHED_FOR_AGENTS), ..Default::default() };
+    let wanted = ledger::Query {
+        agent,
+        verdict,
+        decision,
+        limit: Some(EVENTS_A_PAGE + 1),
+        ..recent.clone()
+    };
     let events = console.ledger.events(&wanted).await?;
     let recent = console.ledger.events(&recent).await?;
 

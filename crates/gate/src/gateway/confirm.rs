@@ -1,80 +1,107 @@
 //! Settles a call's concerns by a person's grant or approval.
 
-use std::pin::pin;
-use std::time::Duration;
+use std::sync::Arc;
 
 use jiff::Timestamp;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until};
 
 use super::Gateway;
-use super::catalog::Entry;
 use super::judge::Concerns;
-use crate::guards::links;
+use super::known_tool::KnownTool;
+use crate::guards::links::{self, Link};
 use crate::json::{self, digest, digest_value, random_id};
 use crate::ledger::{Answer, Approval, Choice, Concern, Grant, Provenance, Scope};
 use crate::policy::Reason;
-use crate::{Call, Confirmer, Outcome, Refusal, Reply, store};
+use crate::{Call, Confirmer, Outcome, Refusal, Reply, Tools, store};
 
 /// The most links and addresses of one call whose first appearance is looked up.
 const MAX_TRACED: usize = 50;
-/// An answer is stored just before its grant, which the agent's next call should find.
-const ANSWERER_FINISHES: Duration = Duration::from_millis(150);
 
-/// Why a call may run.
+/// Why a call may run, and the tool that it was judged against.
 #[must_use]
-pub struct Leave {
+pub struct Authorization {
+    pub tool: Arc<KnownTool>,
     pub reason: &'static str,
     pub has_effects: bool,
     pub approver: Option<String>,
     /// The id of the approval that it used up.
     pub approval: Option<String>,
+    pub checked_links: Vec<Link>,
 }
 
 impl<T: Sync> Gateway<T> {
-    pub(super) async fn confirm(
+    /// Judges the call, and asks a person if it must. After each wait it judges the call again,
+    /// since an answer counts only for the tool that the question showed.
+    pub(super) async fn authorize<C: Confirmer>(
         &self,
         call: &Call,
-        tool: &Entry,
-        concerns: Concerns,
-        caller: &impl Confirmer,
-    ) -> Result<Leave, Outcome> {
-        let has_effects = tool.has_effects();
-        let leave = |reason| Leave { reason, has_effects, approver: None, approval: None };
-        if concerns.open.is_empty() {
-            return Ok(leave(concerns.otherwise));
-        }
-        let call_digest = self.call_digest(call);
-        if call.continuation().is_some_and(|round| round.take(&call_digest, tool.pin())) {
-            return Ok(leave("a later round of an admitted call"));
-        }
-        let key = Approval::key(&self.agent, &digest(&[&call_digest, tool.pin()]));
+        caller: &C,
+    ) -> Result<Authorization, Outcome>
+    where
+        T: Tools<C>,
+    {
         let deadline = Instant::now() + self.approval_wait;
+        let mut approved: Option<Approval> = None;
         loop {
-            // Taking the answer is what makes it good for one call, however many race for it.
-            let answered = self.ledger.take(&key, |stored: &Approval| stored.answer.is_some());
-            if let Some(Approval { id, answer: Some(Answer { choice, by }), .. }) = answered.await?
-            {
-                if choice == Choice::Deny {
-                    return Err(Refusal::Declined.into());
-                }
-                return Ok(Leave { approver: Some(by), approval: Some(id), ..leave("approved") });
+            let tool = self.pinned(call).await?;
+            let Concerns { open, otherwise, checked_links } =
+                self.judge(call, &tool, caller).await?;
+            let mut authorization = Authorization {
+                tool: tool.clone(),
+                reason: otherwise,
+                has_effects: tool.has_effects(call),
+                approver: None,
+                approval: None,
+                checked_links,
+            };
+            approved.take_if(|approval| approval.pin != tool.pin());
+            if open.is_empty() && approved.is_none() {
+                return Ok(authorization);
             }
-            let grants = self.ledger.active_grants(&self.agent).await?;
-            let (open, used) = self.without_granted(&concerns.open, &grants, call, tool);
-            if let Some(grant) = used.filter(|_| open.is_empty()) {
-                self.ledger.take(&key, |_: &Approval| true).await?;
-                let has_effects = has_effects && grant.scope != Scope::ReadOnly;
-                return Ok(Leave {
-                    has_effects,
-                    approver: Some(grant.by.clone()),
-                    ..leave("grant")
+            let call_digest = self.call_digest(call);
+            if call.continuation().is_some_and(|round| round.take(&call_digest, tool.pin())) {
+                return Ok(Authorization {
+                    reason: "a later round of an admitted call",
+                    ..authorization
                 });
             }
-            let draft = self.draft(key.clone(), call, tool, open).await?;
+            let key = Approval::key(&self.agent, &digest(&[&call_digest, tool.pin()]));
+            if approved.is_none() {
+                approved = self.take_approval(&key).await?;
+            }
+            if let Some(Approval { id, answer, .. }) = approved {
+                (authorization.approver, authorization.approval) =
+                    (answer.map(|it| it.by), Some(id));
+                return Ok(Authorization { reason: "approved", ..authorization });
+            }
+            let mut grants = self.ledger.active_grants(&self.agent).await?;
+            grants.retain(|grant| (self.may_decide)(&grant.by));
+            let (open, used) = self.without_granted(&open, &grants, call, &tool);
+            if let Some(grant) = used.filter(|_| open.is_empty()) {
+                self.ledger.take(&key, |_: &Approval| true).await?;
+                authorization.has_effects &= grant.scope != Scope::ReadOnly;
+                authorization.approver = Some(grant.by.clone());
+                return Ok(Authorization { reason: "grant", ..authorization });
+            }
+            let draft = self.draft(key.clone(), call, &tool, open).await?;
             let approval = self.ledger.ask(draft).await?.ok_or(Refusal::TooManyPending)?;
             if approval.answer.is_none() {
                 self.wait(approval, caller, deadline).await?;
             }
+            approved = self.take_approval(&key).await?;
+            if call.is_of_tool() {
+                self.tools.refresh(call.tool(), caller).await.map_err(Outcome::Failed)?;
+            }
+        }
+    }
+
+    /// Uses up the answer under `key`. That makes it good for one call, however many race for it.
+    async fn take_approval(&self, key: &str) -> Result<Option<Approval>, Refusal> {
+        let answered = self.ledger.take(key, |stored: &Approval| stored.answer.is_some()).await?;
+        match answered.as_ref().and_then(|approval| approval.answer.as_ref()) {
+            Some(Answer { choice: Choice::Deny, .. }) => Err(Refusal::Declined),
+            Some(Answer { by, .. }) if (self.may_decide)(by) => Ok(answered),
+            _ => Ok(None),
         }
     }
 
@@ -85,14 +112,10 @@ impl<T: Sync> Gateway<T> {
         caller: &impl Confirmer,
         deadline: Instant,
     ) -> Result<(), Outcome> {
-        let mut asking = pin!(caller.ask(&approval));
         let reply = tokio::select! {
             biased;
-            reply = &mut asking => reply,
-            settled = self.ledger.settled(&approval) => {
-                let _ = timeout(ANSWERER_FINISHES, asking).await;
-                return Ok(settled?);
-            }
+            reply = caller.ask(&approval) => reply,
+            settled = self.ledger.settled(&approval) => return Ok(settled?),
             () = sleep_until(deadline) => Reply::Later,
         };
         match reply {
@@ -111,7 +134,9 @@ impl<T: Sync> Gateway<T> {
     }
 
     pub(super) fn call_digest(&self, call: &Call) -> String {
-        digest(&[&self.agent, &self.server_id, call.tool(), &digest_value(call.arguments())])
+        // A tool may be named like a method, and must not share its approvals.
+        let server = if call.is_of_tool() { &self.server_id } else { &digest(&[&self.server_id]) };
+        digest(&[&self.agent, server, call.tool(), &digest_value(call.arguments())])
     }
 
     /// The concerns that no grant covers, and the first grant that covered one.
@@ -120,7 +145,7 @@ impl<T: Sync> Gateway<T> {
         concerns: &[Concern],
         grants: &'g [Grant],
         call: &Call,
-        tool: &Entry,
+        tool: &KnownTool,
     ) -> (Vec<Concern>, Option<&'g Grant>) {
         let covers = |grant: &Grant, concern: &Concern| match (&grant.scope, concern) {
             (Scope::Tool | Scope::ReadOnly, Concern::Sensitive) => {
@@ -144,7 +169,7 @@ impl<T: Sync> Gateway<T> {
         &self,
         key: String,
         call: &Call,
-        tool: &Entry,
+        tool: &KnownTool,
         concerns: Vec<Concern>,
     ) -> store::Result<Approval> {
         let suspicion = self.ledger.suspicion(&self.agent).await?;
@@ -157,7 +182,7 @@ impl<T: Sync> Gateway<T> {
             server_id: self.server_id.clone(),
             tool: self.secrets.masked(call.tool()),
             pin: tool.pin().into(),
-            arguments: format!("{:#}", self.masked_arguments(call)),
+            arguments: format!("{:#}", self.secrets.masked_arguments("", call.arguments())),
             choices: choices(&concerns, tool, suspicion.is_some()),
             concerns,
             suspicion,
@@ -166,11 +191,11 @@ impl<T: Sync> Gateway<T> {
         })
     }
 
-    async fn trace(&self, call: &Call, tool: &Entry) -> store::Result<Vec<Provenance>> {
-        let links = links::in_arguments(call.arguments(), &tool.definition["inputSchema"]);
+    async fn trace(&self, call: &Call, tool: &KnownTool) -> store::Result<Vec<Provenance>> {
+        let links = links::in_arguments(call.arguments(), tool.schema());
         let addresses = json::strings(call.arguments()).into_iter().flat_map(links::addresses);
         let addresses = addresses.map(|address| (links::address_key(address), address));
-        let mut items: Vec<_> = addresses.chain(links.iter().map(|l| (l.key(), l.0))).collect();
+        let mut items: Vec<_> = addresses.chain(links.iter().map(|l| (l.key(), &*l.0))).collect();
         items.sort_unstable();
         items.dedup_by(|a, b| a.0 == b.0);
         let mut traced = Vec::new();
@@ -187,7 +212,7 @@ impl<T: Sync> Gateway<T> {
 }
 
 /// Offers only what would spare the person this question next time.
-fn choices(concerns: &[Concern], tool: &Entry, is_suspect: bool) -> Vec<Choice> {
+fn choices(concerns: &[Concern], tool: &KnownTool, is_suspect: bool) -> Vec<Choice> {
     let any = |test: fn(&Concern) -> bool| concerns.iter().any(test);
     let changed = any(|concern| matches!(concern, Concern::Changed { .. }));
     // A grant made now would be paused at once, or lapse with the pin.

@@ -1,29 +1,23 @@
 //! Decides whether a call is refused outright, and what about it would need a person.
 
-use std::time::Duration;
-
 use guardrails_scan::Surface;
 use jsonschema::Validator;
 use jsonschema::error::ValidationErrorKind;
 use serde_json::Value;
 
 use super::Gateway;
-use super::catalog::{Entry, Standing};
-use crate::guards::credentials;
+use super::known_tool::{KnownTool, PinStatus};
+use super::leaks::Arguments;
 use crate::guards::links::{self, Link};
-use crate::guards::secrets::plain_mask;
-use crate::ledger::{Concern, Sighting};
-use crate::policy::{Confirm, Rule, Tier};
+use crate::guards::local_ports;
+use crate::ledger::Concern;
+use crate::policy::{Confirm, Tier};
 use crate::visible::plain_name;
-use crate::{Call, Confirmer, Refusal, Verdict, json, store};
+use crate::{Call, Confirmer, Refusal, Verdict, store};
 
 /// The start of every console's path, by which any gateway knows a link to one.
 pub const CONSOLE_PATH: &str = "/guardrails-console";
 
-/// Another gateway queues the links of its results, and may not have written them yet.
-const OTHERS_WRITE: Duration = Duration::from_millis(50);
-/// A call with more links than this asks without looking each one up.
-const MAX_LOOKUPS: usize = 200;
 const MAX_PREVIEW_BYTES: usize = 4096;
 
 /// What stands between a call and running.
@@ -31,40 +25,50 @@ pub struct Concerns {
     pub open: Vec<Concern>,
     /// Why it runs if there are none.
     pub otherwise: &'static str,
+    /// The links that the link rule was applied to.
+    pub checked_links: Vec<Link>,
 }
 
 impl<T: Sync> Gateway<T> {
     pub(super) async fn judge(
         &self,
         call: &Call,
-        tool: &Entry,
+        tool: &KnownTool,
         caller: &impl Confirmer,
     ) -> Result<Concerns, Refusal> {
-        let strings = json::strings(call.arguments());
-        self.refuse_outright(call, tool, &strings).await?;
-        let mut concerns = self.tier_concerns(call, tool, caller)?;
-        match tool.standing {
-            Standing::Unlisted => concerns.open.push(Concern::Unlisted),
-            Standing::Unaccepted(_) => concerns.open.push(self.changes(call.tool()).await?),
+        let mut arguments = Arguments::of(call.arguments(), tool.schema());
+        arguments.links.retain(|link| call.is_of_tool() || !links::stays_on_server(link));
+        self.refuse_outright(call, tool, &arguments).await?;
+        let holds = |rule| tool.satisfies(rule, call);
+        let is_ruled = tool.rules.allow_when.iter().any(|rule| holds(rule) == Some(true));
+        let runs_because = tier_allows(call, tool, is_ruled, caller)?;
+        let mut open = Vec::from_iter(runs_because.is_none().then_some(Concern::Sensitive));
+        match tool.status {
+            PinStatus::Unlisted => open.push(Concern::Unlisted),
+            PinStatus::Unaccepted(_) => open.push(self.changes(call.tool()).await?),
             _ => {}
         }
-        if tool.rules.ask_when.iter().any(|rule| tool.satisfies(rule, call) != Some(false)) {
-            concerns.open.push(Concern::Rule);
+        if tool.rules.ask_when.iter().any(|rule| holds(rule) != Some(false)) {
+            open.push(Concern::Rule);
         }
-        concerns.open.extend(self.leak_concerns(call, tool, &strings).await?);
-        Ok(concerns)
+        open.extend(self.leak_concerns(call, tool, &arguments, is_ruled).await?);
+        if !open.is_empty() && !call.is_of_tool() && call.tool() == "completion/complete" {
+            return Err(Refusal::NotWorthAsking);
+        }
+        let checked_links = if tool.is_open_world() { arguments.links } else { Vec::new() };
+        Ok(Concerns { open, otherwise: runs_because.unwrap_or_default(), checked_links })
     }
 
     async fn refuse_outright(
         &self,
         call: &Call,
-        tool: &Entry,
-        strings: &[&str],
+        tool: &KnownTool,
+        arguments: &Arguments<'_>,
     ) -> Result<(), Refusal> {
         if tool.rules.ruling.tier == Tier::Deny {
             return Err(Refusal::DeniedTool);
         }
-        if let Standing::Declared(validator) = &tool.standing {
+        if let PinStatus::Declared(validator) = &tool.status {
             check_schema(validator, call.arguments())?;
         }
         for rule in &tool.rules.deny_when {
@@ -72,161 +76,54 @@ impl<T: Sync> Gateway<T> {
                 return Err(Refusal::DeniedArguments);
             }
         }
-        if tool.has_effects() && strings.iter().any(|text| self.ledger.marks.occur_in(text)) {
+        let holds_marker = |text: &&str| self.ledger.markers.occur_in(text);
+        if tool.has_effects(call) && arguments.strings.iter().any(holds_marker) {
             return Err(Refusal::HoldsMarker);
         }
-        self.refuse_own_names(strings).await
+        match self.names_gateway(arguments).await? {
+            true => Err(Refusal::NamesGateway),
+            false => Ok(()),
+        }
     }
 
-    /// Checks a request that reads without calling a tool, such as one for a resource. Its links
-    /// are noted as the agent's own, so that the answer cannot make them known.
-    pub async fn admit_read(&self, method: &str, subject: &Value) -> Result<(), Refusal> {
-        let strings = json::strings(subject);
-        let checked = self.refuse_own_names(&strings).await;
-        checked.inspect_err(|refusal| self.record_refusal(method, refusal.reason()))?;
-        let keys = links::as_read_back(&strings);
-        if !keys.is_empty() {
-            self.ledger.seen_in_arguments(&self.agent, &keys).await?;
-        }
-        Ok(())
-    }
-
-    async fn refuse_own_names(&self, strings: &[&str]) -> Result<(), Refusal> {
-        if strings.iter().any(|s| s.contains(CONSOLE_PATH) || self.own_files.are_named_in(s)) {
-            return Err(Refusal::NamesGateway);
-        }
-        let mut ports: Vec<_> = strings.iter().flat_map(|text| loopback_ports(text)).collect();
-        ports.sort_unstable();
-        ports.dedup();
-        for port in ports {
-            if self.ledger.is_console(port).await? {
-                return Err(Refusal::NamesGateway);
-            }
-        }
-        Ok(())
-    }
-
-    fn tier_concerns(
-        &self,
-        call: &Call,
-        tool: &Entry,
-        caller: &impl Confirmer,
-    ) -> Result<Concerns, Refusal> {
-        let runs = |otherwise| Ok(Concerns { open: Vec::new(), otherwise });
-        if tool.rules.ruling.tier == Tier::ReadOnly {
-            return runs("read-only");
-        }
-        if tool.rules.allow_when.iter().any(|rule| tool.satisfies(rule, call) == Some(true)) {
-            return runs("the policy's allow_when");
-        }
-        if tool.rules.confirm == Confirm::Caller {
-            if call.arguments()["confirmed"] != true {
-                return Err(Refusal::Unconfirmed(preview(call)));
-            }
-            if !caller.can_ask() {
-                return runs("confirmed by the caller");
-            }
-        }
-        Ok(Concerns { open: vec![Concern::Sensitive], otherwise: "" })
-    }
-
-    /// The link rule, and its twin for credentials. Every tool's links are noted as the agent's own
-    /// before it runs, since any tool might echo or store them.
-    async fn leak_concerns(
-        &self,
-        call: &Call,
-        tool: &Entry,
-        strings: &[&str],
-    ) -> store::Result<Vec<Concern>> {
-        let links = links::in_arguments(call.arguments(), &tool.definition["inputSchema"]);
-        let mut concerns = Vec::new();
-        if tool.is_open_world() {
-            let unseen = self.unknown(links.iter().collect(), tool).await?;
-            concerns.extend(
-                unseen
-                    .iter()
-                    .map(|l| Concern::Link { link: self.secrets.masked(l.0), host: l.host() }),
-            );
-            if self.holds_credential(strings, &links).await? {
-                concerns.push(Concern::Credential);
-            }
-        }
-        let mut keys: Vec<_> = links.iter().map(Link::key).collect();
-        keys.extend(links::as_read_back(strings));
-        if !keys.is_empty() {
-            keys.sort_unstable();
-            keys.dedup();
-            self.ledger.seen_in_arguments(&self.agent, &keys).await?;
-        }
-        Ok(concerns)
-    }
-
-    /// Those of `links` that are neither to a host in the policy nor known.
-    async fn unknown<'l>(
-        &self,
-        mut links: Vec<&'l Link<'l>>,
-        tool: &Entry,
-    ) -> store::Result<Vec<&'l Link<'l>>> {
-        links.retain(|link| {
-            !tool.rules.hosts.iter().any(|host| host.matches(link.host().as_deref()))
-        });
-        if links.len() > MAX_LOOKUPS {
-            return Ok(links);
-        }
-        let mut unknown = Vec::new();
-        let mut waited = false;
-        for link in links {
-            let mut sighting = self.ledger.sighting(&self.agent, &link.key()).await?;
-            if sighting.is_none() && !std::mem::replace(&mut waited, true) {
-                self.ledger.flush().await?;
-                sighting = self.ledger.sighting(&self.agent, &link.key()).await?;
-                if sighting.is_none() && self.ledger.is_shared() {
-                    tokio::time::sleep(OTHERS_WRITE).await;
-                    sighting = self.ledger.sighting(&self.agent, &link.key()).await?;
-                }
-            }
-            if !matches!(sighting, Some(Sighting::Result { .. })) {
-                unknown.push(link);
-            }
-        }
-        Ok(unknown)
-    }
-
-    /// A token inside a known link is that link's own, as in a signed download address.
-    async fn holds_credential(&self, strings: &[&str], links: &[Link<'_>]) -> store::Result<bool> {
-        if strings.iter().any(|text| self.secrets.occur_in(text)) {
+    pub(super) async fn names_gateway(&self, arguments: &Arguments<'_>) -> store::Result<bool> {
+        let texts = &arguments.texts();
+        let names_console = |text: &&str| text.contains(CONSOLE_PATH);
+        if texts.iter().any(names_console) || self.own_files.are_named_in(texts) {
             return Ok(true);
         }
-        let count = |text: &str| credentials::find(text).count();
-        let mut unexplained: usize = strings.iter().map(|text| count(text)).sum();
-        if unexplained > 0 && links.len() <= MAX_LOOKUPS {
-            self.ledger.flush().await?;
-            for link in links.iter().filter(|link| strings.contains(&link.0)) {
-                let sighting = self.ledger.sighting(&self.agent, &link.key()).await?;
-                if matches!(sighting, Some(Sighting::Result { .. })) {
-                    unexplained = unexplained.saturating_sub(count(link.0));
-                }
+        for port in local_ports::named_in(arguments.value, texts) {
+            if self.ledger.is_console(port).await? {
+                return Ok(true);
             }
         }
-        Ok(unexplained > 0)
-    }
-
-    pub(super) fn masked_arguments(&self, call: &Call) -> Value {
-        let mut arguments = call.arguments().clone();
-        self.secrets.mask_value(&mut arguments, &plain_mask);
-        arguments
+        Ok(false)
     }
 }
 
-impl Entry {
-    /// Whether running it may change something. Only a pinned definition can say that it does not.
-    pub fn has_effects(&self) -> bool {
-        self.rules.ruling.tier != Tier::ReadOnly
-            || matches!(self.standing, Standing::Unlisted | Standing::Unaccepted(_))
+/// Why the tool's tier lets the call run without a person, if it does.
+fn tier_allows(
+    call: &Call,
+    tool: &KnownTool,
+    is_ruled: bool,
+    caller: &impl Confirmer,
+) -> Result<Option<&'static str>, Refusal> {
+    if tool.is_read_only(call) {
+        return Ok(Some(if tool.is_called_by_page(call) {
+            "an app's own page"
+        } else {
+            "read-only"
+        }));
     }
-
-    fn satisfies(&self, rule: &Rule, call: &Call) -> Option<bool> {
-        rule.holds(call.arguments(), &self.definition["inputSchema"])
+    if is_ruled {
+        return Ok(Some("the policy's allow_when"));
+    }
+    match tool.rules.confirm {
+        Confirm::Caller if call.arguments()["confirmed"] != true => {
+            Err(Refusal::Unconfirmed(preview(call)))
+        }
+        Confirm::Caller if !caller.can_ask() => Ok(Some("confirmed by the caller")),
+        Confirm::Caller | Confirm::Person => Ok(None),
     }
 }
 
@@ -262,16 +159,4 @@ fn preview(call: &Call) -> String {
     } else {
         format!("{tool} with the arguments given")
     }
-}
-
-fn loopback_ports(text: &str) -> impl Iterator<Item = u16> {
-    memchr::memchr_iter(b':', text.as_bytes()).filter_map(|colon| {
-        let (host, rest) = (&text.as_bytes()[..colon], &text[colon + 1..]);
-        let is_host = |name: &&str| {
-            let start = host.len().checked_sub(name.len());
-            start.is_some_and(|start| host[start..].eq_ignore_ascii_case(name.as_bytes()))
-        };
-        ["localhost", "127.0.0.1", "[::1]", "0.0.0.0"].into_iter().find(is_host)?;
-        rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
-    })
 }

@@ -1,26 +1,30 @@
 //! The gate itself. [`Gateway::invoke`] is the whole guarded path; the submodules are its steps.
 
-mod catalog;
 mod confirm;
+mod host_tools;
 mod judge;
+mod known_tool;
+mod leaks;
+mod pinning;
 mod rounds;
 mod screen;
 mod trail;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use catalog::Catalog;
-pub use catalog::Listing;
+pub use host_tools::{HostCall, HostRuling, ScreenedTexts};
 pub use judge::CONSOLE_PATH;
+use pinning::KnownTools;
+pub use pinning::Listing;
 pub(crate) use rounds::Continuation;
 pub use rounds::Paused;
-use serde_json::Value;
 use trail::Trail;
 
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
-use crate::policy::{Rules, ServerPolicy};
+use crate::policy::{ServerPolicy, ToolRules};
 use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools};
 
 /// How long a call waits for a person. It ends before the 60 seconds after which hosts give up.
@@ -34,12 +38,13 @@ pub struct Gateway<T = Registry> {
     server_id: String,
     policy: ServerPolicy,
     /// The rules for messages that belong to no tool.
-    server_rules: Rules,
+    server_rules: ToolRules,
     ledger: Ledger,
     secrets: Secrets,
     own_files: OwnFiles,
     approval_wait: Duration,
-    catalog: Catalog,
+    may_decide: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    known: KnownTools,
 }
 
 impl Gateway {
@@ -62,13 +67,14 @@ impl<T: Sync> Gateway<T> {
             agent: "local".into(),
             server: name.into(),
             server_id: digest(&[name, origin]),
-            server_rules: policy.rules("", &Value::Null),
+            server_rules: policy.server_rules(),
             policy,
             ledger: Ledger::in_memory(),
             secrets: Secrets::default(),
             own_files: OwnFiles::default(),
             approval_wait: APPROVAL_WAIT,
-            catalog: Catalog::default(),
+            may_decide: Arc::new(|_| true),
+            known: KnownTools::default(),
         }
     }
 
@@ -76,7 +82,7 @@ impl<T: Sync> Gateway<T> {
     /// are checked against their schemas, and no other tool can be called.
     #[must_use]
     pub fn with_declared(self, tools: Vec<Tool>) -> Self {
-        Self { catalog: Catalog::declared(tools), ..self }
+        Self { known: KnownTools::declared(tools), ..self }
     }
 
     /// Sets the agent, which owns grants, known links and suspicion.
@@ -88,9 +94,7 @@ impl<T: Sync> Gateway<T> {
     /// Sets the owner's rules.
     #[must_use]
     pub fn with_policy(self, policy: ServerPolicy) -> Self {
-        // A tool pattern such as `*` says nothing about resources or prompts.
-        let without_tools = ServerPolicy { tools: Default::default(), ..policy.clone() };
-        Self { server_rules: without_tools.rules("", &Value::Null), policy, ..self }
+        Self { server_rules: policy.server_rules(), policy, ..self }
     }
 
     /// Shares a ledger with other gateways, and with whoever reviews them.
@@ -115,6 +119,12 @@ impl<T: Sync> Gateway<T> {
     #[must_use]
     pub fn with_approval_wait(self, approval_wait: Duration) -> Self {
         Self { approval_wait, ..self }
+    }
+
+    /// Counts only the approvals and grants of those whose names pass `may_decide`.
+    #[must_use]
+    pub fn with_deciders(self, may_decide: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { may_decide: Arc::new(may_decide), ..self }
     }
 
     /// The server's name.
@@ -150,13 +160,11 @@ impl<T: Sync> Gateway<T> {
     {
         let mut trail = Trail::start(self, &call);
         let guarded = async {
-            let tool = self.pinned(call.tool()).await?;
-            let concerns = self.judge(&call, &tool, caller).await?;
-            let leave = self.confirm(&call, &tool, concerns, caller).await?;
-            trail.admit(&leave).await?;
+            let authorization = self.authorize(&call, caller).await?;
+            trail.admit(&authorization).await?;
             let reply = self.tools.run(Permit::new(call.clone()), caller).await;
             let untrusted = reply.map_err(Outcome::Failed)?;
-            Ok(self.screen_result(&call, &tool, leave.has_effects, untrusted).await)
+            self.screen_result(&call, &authorization, untrusted).await.map_err(Outcome::Failed)
         };
         let outcome = guarded.await.map_or_else(|stopped| stopped, Outcome::Ran);
         trail.close(&outcome).await;

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Gateway;
+use super::known_tool::KnownTool;
+use crate::Call;
 use crate::json::{digest, random_id};
 use crate::ledger::{Approval, Record};
 use crate::store::Result;
-use crate::{Call, Screened};
 
 /// What a paused call waits for.
 #[derive(Debug)]
@@ -39,6 +40,7 @@ enum Waits {
 
 impl Record for Round {
     const KIND: &'static str = "round";
+    const PERMITS: bool = true;
 
     fn lifetime(&self) -> Option<SignedDuration> {
         Some(SignedDuration::from_mins(15))
@@ -66,15 +68,15 @@ impl<T: Sync> Gateway<T> {
             .await
     }
 
-    /// A handle for `call`, whose result `_ran` asks for input. Its next round needs no new approval.
-    pub async fn pause_for_server(
+    /// A handle for `call`, which ran as `tool` and asks for input. Its next round needs no new
+    /// approval, so only the gate makes such a handle.
+    pub(super) async fn pause_for_server(
         &self,
         call: &Call,
-        _ran: &Screened,
+        tool: &KnownTool,
         state: Option<Value>,
     ) -> Result<String> {
-        let pin = self.pinned(call.tool()).await.map(|tool| tool.pin().into()).unwrap_or_default();
-        self.pause(call, Waits::Server { state, pin }).await
+        self.pause(call, Waits::Server { state, pin: tool.pin().into() }).await
     }
 
     /// Uses up a handle, and readies `call` for its next `invoke`. `None` if the handle is unknown,
@@ -100,9 +102,8 @@ impl<T: Sync> Gateway<T> {
 
     async fn pause(&self, call: &Call, waits: Waits) -> Result<String> {
         let handle = random_id();
-        self.ledger
-            .insert(&digest(&[&handle]), &Round { call: self.call_digest(call), waits })
-            .await?;
-        Ok(handle)
+        let mut transaction = self.ledger.begin();
+        transaction.set(&digest(&[&handle]), &Round { call: self.call_digest(call), waits })?;
+        transaction.commit().await.map(|_| handle)
     }
 }

@@ -1,29 +1,30 @@
 //! Screens a message, and records what was found before any of it is released.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Gateway;
-use super::catalog::Entry;
-use crate::guards::links::{self, Echoes};
+use super::confirm::Authorization;
+use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
 use crate::ledger::{Decision, Event, RaisedRead, Releases, Withheld};
-use crate::policy::Rules;
-use crate::quarantine::{Findings, Screening};
+use crate::quarantine::{Findings, Handling, Screening};
+use crate::store::Result;
 use crate::visible::plain_name;
-use crate::{Call, Route, Screened, Untrusted, Verdict, store};
+use crate::{Call, Categories, NoReply, Route, Screened, Untrusted, Verdict};
 
 /// The most blocked texts of one message that are kept for review.
 const MAX_WITHHELD: usize = 50;
 
-/// One message's place in the world.
-struct Read<'a> {
+/// Where a message came from.
+pub struct Read<'a> {
     /// The tool or method.
-    origin: &'a str,
-    route: Route,
-    rules: &'a Rules,
-    arguments: &'a Value,
-    is_open_world: bool,
-    had_effects: bool,
+    pub origin: &'a str,
+    /// Those of the call that it answers.
+    pub arguments: &'a Value,
+    /// The call's links that the link rule was applied to.
+    pub checked_links: &'a [Link],
 }
 
 impl<T: Sync> Gateway<T> {
@@ -44,94 +45,139 @@ impl<T: Sync> Gateway<T> {
     /// # Ok(()) }
     /// ```
     pub async fn screen(&self, origin: &str, route: Route, untrusted: Untrusted) -> Screened {
-        let (rules, arguments) = (&self.server_rules, &Value::Null);
-        let read =
-            Read { origin, route, rules, arguments, is_open_world: false, had_effects: false };
-        let screened = self.quarantine(read, untrusted).await;
-        if route == Route::Resource || screened.verdict() != Verdict::Allow {
-            let event = Event::new(&self.agent, &self.server, origin, Decision::Screened, "read");
-            let (verdict, categories) = (Some(screened.verdict()), screened.categories());
-            self.ledger.record_later(Event { verdict, categories, ..event });
-        }
+        let read = Read { origin, arguments: &Value::Null, checked_links: &[] };
+        let handling = Handling::new(route, &self.server_rules);
+        let screened = self.quarantine(&read, handling, untrusted).await;
+        self.record_read(origin, route, screened.verdict(), screened.categories());
         screened
     }
 
+    /// Screens a call's result. If it asks for input, it gets our handle for the next round.
     pub(super) async fn screen_result(
         &self,
         call: &Call,
-        tool: &Entry,
-        had_effects: bool,
-        untrusted: Untrusted,
-    ) -> Screened {
-        let (origin, arguments) = (call.tool(), call.arguments());
-        let (route, rules, is_open_world) = (Route::ToolResult, &tool.rules, tool.is_open_world());
-        let read = Read { origin, route, rules, arguments, is_open_world, had_effects };
-        self.quarantine(read, untrusted).await
+        Authorization { tool, has_effects, checked_links, .. }: &Authorization,
+        mut untrusted: Untrusted,
+    ) -> std::result::Result<Screened, NoReply> {
+        let handling = Handling {
+            had_effects: *has_effects,
+            fence: tool.rules.fence && !tool.is_called_by_page(call),
+            feeds_page: tool.feeds_page(call),
+            ..Handling::new(call.route(), &tool.rules)
+        };
+        let read = Read { origin: call.tool(), arguments: call.arguments(), checked_links };
+        let state = untrusted.take_request_state();
+        let mut screened = self.quarantine(&read, handling, untrusted).await;
+        if let Some(result) = screened.asking_for_input() {
+            let handle = self.pause_for_server(call, tool, state).await.map_err(|error| {
+                tracing::error!(%error, "cannot record a call that waits for input");
+                NoReply::Unknown("the gateway could not record its next round".into())
+            })?;
+            result["requestState"] = handle.into();
+        }
+        Ok(screened)
     }
 
-    async fn quarantine(&self, read: Read<'_>, untrusted: Untrusted) -> Screened {
-        let source = format!("{}/{}", plain_name(&self.server), plain_name(read.origin));
-        let keys = (&self.ledger, &self.secrets);
-        let message =
-            Screening::new(untrusted, (&source, read.route), read.rules, keys, read.had_effects);
-        let mut findings = message.inspect(&Releases::new());
+    async fn quarantine(
+        &self,
+        read: &Read<'_>,
+        handling: Handling,
+        message: Untrusted,
+    ) -> Screened {
+        let source = self.source(read.origin);
+        let message = Screening::new(message, &source, handling, &self.ledger, &self.secrets);
         let recorded = async {
-            if findings.tally.verdict == Verdict::Block {
-                let releases = self.ledger.releases(&self.server).await?;
-                if !releases.is_empty() {
-                    findings = message.inspect(&releases);
-                }
-            }
-            self.record_sightings(&message, &findings, &source, &read)?;
-            self.record_findings(&findings, &source, read.origin).await
+            let findings = self.inspect(&message).await?;
+            self.record(&message, &findings, read).await.map(|_| findings)
         };
         match recorded.await {
-            Ok(()) => message.finish(findings),
+            Ok(findings) => message.finish(findings),
             Err(error) => {
                 tracing::error!(%error, "withholding a message whose findings cannot be recorded");
-                message.withhold_unrecorded(findings)
+                message.withhold_unrecorded()
             }
         }
     }
 
-    fn record_sightings(
+    /// How fences and evidence name a tool or method of this server.
+    pub(super) fn source(&self, origin: &str) -> String {
+        format!("{}/{}", plain_name(&self.server), plain_name(origin))
+    }
+
+    /// Judges a message. What a person has released is looked up only if something is blocked.
+    pub(super) async fn inspect(&self, message: &Screening<'_>) -> Result<Findings> {
+        let findings = message.inspect(&Releases::new());
+        if findings.tally.verdict != Verdict::Block {
+            return Ok(findings);
+        }
+        let releases = self.ledger.releases(&self.server).await?;
+        Ok(if releases.is_empty() { findings } else { message.inspect(&releases) })
+    }
+
+    /// Records a message's links, and what made the agent suspect if anything did.
+    pub(super) async fn record(
         &self,
-        message: &Screening,
+        message: &Screening<'_>,
         findings: &Findings,
-        source: &str,
-        read: &Read,
-    ) -> store::Result<()> {
-        let mut echoes = None;
-        for (text, verdict) in message.texts(findings) {
-            let mut items = links::in_result(text);
-            if !items.is_empty() {
+        read: &Read<'_>,
+    ) -> Result<Option<RaisedRead>> {
+        self.record_links(message, findings, read).await?;
+        let tally = &findings.tally;
+        if !tally.suspicious {
+            return Ok(None);
+        }
+        let (verdict, categories, source) =
+            (tally.verdict, tally.categories, message.source.into());
+        let raised = RaisedRead { at: Timestamp::now(), source, verdict, categories };
+        self.ledger.suspect(&self.agent, &raised).await?;
+        let whose = Event::new(&self.agent, &self.server, read.origin, Decision::Screened, "");
+        let blocked = tally.blocked.iter().take(MAX_WITHHELD);
+        let texts: Vec<_> =
+            blocked.map(|b| Withheld::new(&whose, &b.text, &b.spans, b.categories)).collect();
+        self.ledger.withhold(&texts).await?;
+        Ok(Some(raised))
+    }
+
+    async fn record_links(
+        &self,
+        message: &Screening<'_>,
+        findings: &Findings,
+        read: &Read<'_>,
+    ) -> Result<()> {
+        let (mut echoes, mut room) = (None, MAX_LINKS);
+        let mut by_verdict = BTreeMap::<_, Vec<_>>::new();
+        for (text, verdict) in message.texts(findings, read.origin == "resources/list") {
+            let links = links::in_result(text).into_iter().filter(|link| {
                 let echoes =
-                    echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.is_open_world));
-                items.retain(|link| !echoes.include(link));
+                    echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.checked_links));
+                !echoes.include(link)
+            });
+            for item in links.chain(links::addresses(text).map(links::address_key)).take(room) {
+                room -= 1;
+                by_verdict.entry(verdict).or_default().push(item);
             }
-            items.extend(links::addresses(text).into_iter().map(links::address_key));
-            self.ledger.seen_in_result(&self.agent, items, source, verdict)?;
+        }
+        if room == 0 {
+            let source = message.source;
+            tracing::warn!(source, "only the first {MAX_LINKS} links of a result become known");
+        }
+        for (verdict, items) in by_verdict {
+            self.ledger.seen_in_result(&self.agent, items, message.source, verdict).await?;
         }
         Ok(())
     }
 
-    async fn record_findings(
+    /// Gives a message that is no call's result its line in the trail, if it is worth one.
+    pub(super) fn record_read(
         &self,
-        findings: &Findings,
-        source: &str,
         origin: &str,
-    ) -> store::Result<()> {
-        let tally = &findings.tally;
-        if !tally.suspicious {
-            return Ok(());
+        route: Route,
+        verdict: Verdict,
+        found: Categories,
+    ) {
+        if route.is_recorded(verdict) {
+            let event = Event::new(&self.agent, &self.server, origin, Decision::Screened, "read");
+            self.ledger.record_later(Event { verdict: Some(verdict), categories: found, ..event });
         }
-        let (verdict, categories) = (tally.verdict, tally.categories);
-        let read = RaisedRead { at: Timestamp::now(), source: source.into(), verdict, categories };
-        self.ledger.suspect(&self.agent, read).await?;
-        let whose = Event::new(&self.agent, &self.server, origin, Decision::Screened, "");
-        let blocked = tally.blocked.iter().take(MAX_WITHHELD);
-        let texts: Vec<_> =
-            blocked.map(|b| Withheld::new(&whose, &b.text, &b.spans, b.categories)).collect();
-        self.ledger.withhold(&texts).await
     }
 }

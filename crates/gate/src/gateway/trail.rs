@@ -3,8 +3,7 @@
 use std::time::Instant;
 
 use super::Gateway;
-use super::confirm::Leave;
-use crate::guards::credentials;
+use super::confirm::Authorization;
 use crate::json::random_id;
 use crate::ledger::{Decision, Event};
 use crate::store::Result;
@@ -35,22 +34,27 @@ impl<'a, T: Sync> Trail<'a, T> {
     }
 
     /// A call with side effects is on disk before it runs. Any other waits on no write.
-    pub async fn admit(&mut self, leave: &Leave) -> Result<()> {
-        self.event.reason = leave.reason.into();
-        self.event.approver = leave.approver.clone();
-        self.event.call = leave.approval.clone().or_else(|| leave.has_effects.then(random_id));
+    pub async fn admit(&mut self, authorization: &Authorization) -> Result<()> {
+        self.event.reason = authorization.reason.into();
+        self.event.approver = authorization.approver.clone();
+        self.event.call =
+            authorization.approval.clone().or_else(|| authorization.has_effects.then(random_id));
         let ledger = &self.gateway.ledger;
-        if !leave.has_effects {
+        if !authorization.has_effects {
             return ledger.check_backlog();
         }
-        ledger.record(Event { arguments: Some(self.arguments()), ..self.now() }).await
+        ledger.record(Event { arguments: Some(self.arguments()), ..self.now() }, true).await
     }
 
     pub async fn close(self, outcome: &Outcome) {
         let mut event = self.now();
         match outcome {
             Outcome::Ran(screened) => {
-                event.decision = Decision::Ran;
+                let is_plain_read = !self.call.is_of_tool() && event.is_routine();
+                if is_plain_read && !self.call.route().is_recorded(screened.verdict()) {
+                    return;
+                }
+                event.decision = if is_plain_read { Decision::Screened } else { Decision::Ran };
                 event.verdict = Some(screened.verdict());
                 event.categories = screened.categories();
             }
@@ -67,7 +71,7 @@ impl<'a, T: Sync> Trail<'a, T> {
         }
         if event.is_routine() {
             self.gateway.ledger.record_later(event);
-        } else if let Err(error) = self.gateway.ledger.record(event.clone()).await {
+        } else if let Err(error) = self.gateway.ledger.record(event.clone(), false).await {
             // The call has run, so its result goes out whatever becomes of this line.
             tracing::warn!(%error, "the end of a call is not yet recorded");
             self.gateway.ledger.record_later(event);
@@ -80,7 +84,7 @@ impl<'a, T: Sync> Trail<'a, T> {
     }
 
     fn arguments(&self) -> String {
-        let mut text = credentials::masked(&self.gateway.masked_arguments(self.call).to_string());
+        let mut text = self.gateway.secrets.masked_arguments("", self.call.arguments()).to_string();
         let kept = text.floor_char_boundary(MAX_ARGUMENT_BYTES);
         if kept < text.len() {
             text = format!("{}… ({} more bytes)", &text[..kept], text.len() - kept);

@@ -1,52 +1,120 @@
 //! Recognises the gateway's own state and policy in a call's arguments.
 //!
-//! It reads names, so it cannot stop a shell command that computes the path.
+//! Each argument is read as a path, and as a command line whose words are paths. That cannot stop
+//! a program which computes the path.
 
-use std::path::{Component, Path, PathBuf, Prefix};
+use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
+use wildmatch::WildMatch;
 
-const MAX_PATH: usize = 4096;
+use super::paths::{self, MAX_PATH};
+use super::shell;
+
+/// How many command lines, one quoted inside another, are read.
+const MAX_NESTING: usize = 3;
+/// With fewer letters than this, as in `*`, a wildcard pattern is not aimed at our folder.
+const FEWEST_LETTERS: usize = 3;
 
 /// Paths that no call may name.
 #[derive(Default)]
 pub struct OwnFiles {
-    /// Each path as given, with its links resolved, and from the home folder on; all [`folded`].
+    /// Each path as given and with its links resolved, as [`folded`] parts.
+    places: Vec<Vec<String>>,
+    /// The same as text, and from the home folder on, to find inside code and prose.
     spellings: Vec<Finder<'static>>,
     working_directory: PathBuf,
     works_inside: bool,
 }
 
 impl OwnFiles {
-    pub fn new(paths: &[PathBuf], names: &[&str]) -> Self {
+    /// `names` are file names that count wherever they stand.
+    pub fn new(own_paths: &[PathBuf], names: &[&str]) -> Self {
+        let working_directory = Path::new(".").canonicalize().unwrap_or_default();
         let home = std::env::home_dir();
         let mut spellings: Vec<_> = names.iter().map(|name| folded(name)).collect();
-        for path in paths.iter().filter_map(|path| std::path::absolute(path).ok()) {
+        let mut places = Vec::new();
+        for path in own_paths.iter().filter_map(|path| std::path::absolute(path).ok()) {
             // A bare name such as `policy.toml` could be anyone's, so it keeps its `~/`.
             let from_home = home.as_ref().and_then(|home| path.strip_prefix(home).ok());
             let from_home = from_home.map(|rest| match rest.components().count() {
                 0 | 1 if !rest.to_string_lossy().starts_with('.') => Path::new("~").join(rest),
                 _ => rest.to_owned(),
             });
-            let forms = [from_home, path.canonicalize().ok(), Some(normalised(&path))];
-            spellings.extend(forms.iter().flatten().map(|form| folded(&form.to_string_lossy())));
+            let forms = [paths::resolved(&working_directory, &path), paths::tidied(&path)];
+            places.extend(forms.iter().map(|form| parts(form)));
+            spellings.extend(forms.iter().chain(&from_home).map(|f| folded(&f.to_string_lossy())));
         }
         spellings.sort();
         spellings.dedup();
+        places.sort();
+        places.dedup();
         let spellings = spellings.iter().map(|path| Finder::new(path).into_owned()).collect();
-        let working_directory = std::env::current_dir().unwrap_or_default();
-        let own = Self { spellings, working_directory, works_inside: false };
-        Self { works_inside: own.are_spelled_in(&own.working_directory.to_string_lossy()), ..own }
+        let own = Self { places, spellings, working_directory, works_inside: false };
+        Self { works_inside: own.hold(&own.working_directory), ..own }
     }
 
-    pub fn are_named_in(&self, text: &str) -> bool {
+    /// Whether any of a call's `texts` names one.
+    pub fn are_named_in(&self, texts: &[&str]) -> bool {
         if self.spellings.is_empty() {
             return false;
         }
-        let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
-        self.are_spelled_in(text)
-            || decoded.len() != text.len() && self.are_spelled_in(&decoded)
-            || self.are_reached_by(decoded.strip_prefix("file://").unwrap_or(&decoded))
+        let mut written = Vec::new();
+        if texts.iter().any(|text| self.collect_paths(text, MAX_NESTING, &mut written)) {
+            return true;
+        }
+        written.sort_unstable();
+        written.dedup();
+        // A folder above ours that the call names may be where it works, as after `cd`.
+        let mut bases = vec![self.working_directory.clone()];
+        let mut next_base = 0;
+        while let Some(base) = bases.get(next_base).cloned() {
+            for path in written.iter().filter(|path| next_base == 0 || path.is_relative()) {
+                // From inside our own folder every sentence would be a path in it.
+                if self.works_inside && path.is_relative() && !base.join(path).exists() {
+                    continue;
+                }
+                let real = paths::resolved(&base, path);
+                let tidy = paths::tidied(&base.join(path));
+                let goes_up = path.iter().any(|part| part == "..");
+                if self.hold(&real)
+                    || self.hold(&tidy)
+                    || goes_up && self.hold(&paths::resolved(&base, &tidy))
+                {
+                    return true;
+                }
+                if self.lie_under(&real) && !bases.contains(&real) {
+                    bases.push(real);
+                }
+            }
+            next_base += 1;
+        }
+        false
+    }
+
+    /// Adds the paths that `text` could mean. Returns `true` at once if it spells out one of ours.
+    fn collect_paths(&self, text: &str, nesting: usize, written: &mut Vec<PathBuf>) -> bool {
+        if !text.contains(['/', '\\', '.', '~', '$', '%']) {
+            return false;
+        }
+        if self.are_spelled_in(text) {
+            return true;
+        }
+        if text.len() <= MAX_PATH && !text.contains('\n') {
+            let path = || shell::expanded(text.trim()).replace('\\', "/").into();
+            written.push(paths::of_file_link(text).unwrap_or_else(path));
+        }
+        let has_words = text.contains(|c: char| c.is_whitespace() || "'\"\\=;|&<>(".contains(c));
+        if nesting == 0 || !has_words {
+            return false;
+        }
+        // On Windows a backslash separates folders, and elsewhere it escapes.
+        let on_windows = text.contains('\\').then(|| shell::words(&text.replace('\\', "/")));
+        let mut words = shell::words(text).into_iter().chain(on_windows.into_iter().flatten());
+        words.any(|word| {
+            let value = word.rsplit('=').next().unwrap_or_default();
+            value != text && self.collect_paths(value, nesting - 1, written)
+        })
     }
 
     fn are_spelled_in(&self, text: &str) -> bool {
@@ -60,45 +128,32 @@ impl OwnFiles {
         })
     }
 
-    /// Whether `text`, taken whole as a path, leads there through `..` or a symbolic link.
-    fn are_reached_by(&self, text: &str) -> bool {
-        if text.len() > MAX_PATH || text.contains('\n') || !text.contains(['/', '\\', '.']) {
-            return false;
-        }
-        // Looking up `\\host\share` would have Windows contact a host that the agent chose.
-        if let Some(Component::Prefix(prefix)) = Path::new(text).components().next()
-            && !matches!(prefix.kind(), Prefix::Disk(_) | Prefix::VerbatimDisk(_))
-        {
-            return false;
-        }
-        let path = self.working_directory.join(text);
-        // From inside our own folder every sentence would be a path in it, so it has to exist.
-        if self.works_inside && Path::new(text).is_relative() && !path.exists() {
-            return false;
-        }
-        // A file that is about to be created resolves through its folder.
-        let resolved = path
-            .canonicalize()
-            .ok()
-            .or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)));
-        let mut forms = resolved.into_iter().chain([normalised(&path)]);
-        forms.any(|form| self.are_spelled_in(&form.to_string_lossy()))
+    /// Whether `path`, which may have wildcards, is one of ours or inside one.
+    fn hold(&self, path: &Path) -> bool {
+        let path = parts(path);
+        let matches = |(pattern, name): (&String, &String)| {
+            pattern == name || pattern.contains(['*', '?']) && WildMatch::new(pattern).matches(name)
+        };
+        let is_aimed = |part: &String| part.replace(['*', '?'], "").len() >= FEWEST_LETTERS;
+        self.places.iter().any(|own| {
+            path.starts_with(own)
+                || path.get(own.len() - 1).is_some_and(is_aimed)
+                    && path.iter().zip(own).all(matches)
+        })
     }
+
+    fn lie_under(&self, folder: &Path) -> bool {
+        let folder = parts(folder);
+        self.places.iter().any(|own| own.starts_with(&folder))
+    }
+}
+
+fn parts(path: &Path) -> Vec<String> {
+    path.iter().map(|part| part.to_string_lossy().to_lowercase()).collect()
 }
 
 /// Lower case with forward slashes, since some file systems see no difference.
 fn folded(text: &str) -> String {
     let text = text.to_lowercase();
     if text.contains('\\') { text.replace(r"\\", "/").replace('\\', "/") } else { text }
-}
-
-fn normalised(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => drop(normal.pop()),
-            other => normal.push(other),
-        }
-    }
-    normal
 }

@@ -1,16 +1,21 @@
 //! An approval covers one call with exactly those arguments, once, and expires.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Event, Grant, Ledger, Provenance, Record, Scope, Suspicion, decode, encode};
+use super::{Decision, Event, Grant, Ledger, Provenance, Record, Scope, Suspicion, Transaction};
 use crate::json::digest;
 use crate::store::Result;
 
 /// The most approvals that one agent may have waiting.
 pub const MAX_PENDING: usize = 100;
+
+/// The name in the records for an answer from a host's form. It proves that the host agreed, and
+/// not who did, so it never changes what another agent may do.
+pub const HOST_FORM: &str = "the host's form";
 
 const POLL: Duration = Duration::from_millis(100);
 
@@ -71,6 +76,8 @@ pub enum Concern {
     },
     /// The arguments hold a credential, and the tool reaches the outside world.
     Credential,
+    /// The agent is suspect, and the tool reaches the outside world.
+    Suspect,
 }
 
 /// An answer. All but `Deny` also approve the call.
@@ -101,6 +108,7 @@ pub(crate) struct Answer {
 
 impl Record for Approval {
     const KIND: &'static str = "approval";
+    const PERMITS: bool = true;
 
     fn lifetime(&self) -> Option<SignedDuration> {
         Some(SignedDuration::from_mins(15))
@@ -162,53 +170,26 @@ impl Ledger {
     /// ```
     pub async fn answer(&self, asked: &Approval, choice: Choice, by: &str) -> Result<bool> {
         let choice = if asked.choices.contains(&choice) { choice } else { Choice::Deny };
-        let Some(old) = self.store.get(Approval::KIND, &asked.key).await? else { return Ok(false) };
-        let mut approval: Approval = decode(&old)?;
-        if approval.id != asked.id || approval.answer.is_some() {
-            return Ok(false);
-        }
-        approval.answer = Some(Answer { choice, by: by.into() });
-        // Made first, so that its time is before that of the call which the answer sets off.
-        let event = match choice {
-            Choice::Deny => approval.event(Decision::Denied, "denied"),
-            _ => {
-                approval.event(Decision::Approved, &format!("approved but not yet run ({choice})"))
-            }
-        };
-        if !self.store.swap(Some(&old), encode(&asked.key, &approval)?).await? {
-            return Ok(false);
-        }
-        self.record(event.by(by)).await?;
-        self.apply(&approval, choice, by).await?;
-        Ok(true)
-    }
-
-    /// Carries out what a choice does beyond the call itself.
-    async fn apply(&self, approval: &Approval, choice: Choice, by: &str) -> Result<()> {
-        let grant = |scope| self.grant(Grant::new(approval, scope, by));
-        match choice {
-            Choice::Approve | Choice::Deny => {}
-            Choice::AllowTool => grant(Scope::Tool).await?,
-            Choice::MarkReadOnly => grant(Scope::ReadOnly).await?,
-            Choice::AllowHost => {
-                for host in approval.hosts() {
-                    grant(Scope::Host(host.into())).await?;
-                }
-            }
-            Choice::ApproveAndResume => {
-                if let Some(suspicion) = &approval.suspicion {
-                    self.resume(suspicion, by).await?;
-                }
-            }
-            Choice::AcceptChanges => {
-                for concern in &approval.concerns {
-                    if let Concern::Changed { offers, .. } = concern {
-                        self.accept(&approval.server_id, offers, by).await?;
-                    }
-                }
+        loop {
+            let mut transaction = self.begin();
+            let stored: Option<Approval> = transaction.get(&asked.key).await?;
+            let Some(mut approval) = stored.filter(|it| it.id == asked.id && it.answer.is_none())
+            else {
+                return Ok(false);
+            };
+            approval.answer = Some(Answer { choice, by: by.into() });
+            transaction.set(&asked.key, &approval)?;
+            let event = match choice {
+                Choice::Deny => approval.event(Decision::Denied, "denied"),
+                _ => approval
+                    .event(Decision::Approved, &format!("approved but not yet run ({choice})")),
+            };
+            transaction.record(event.by(by));
+            transaction.apply(&approval, choice, by).await?;
+            if transaction.commit().await? {
+                return Ok(true);
             }
         }
-        Ok(())
     }
 
     /// Whether `asked` still waits for an answer.
@@ -232,20 +213,89 @@ impl Ledger {
         self.take(&asked.key, |stored: &Approval| stored.id == asked.id).await.map(drop)
     }
 
+    /// Takes back the questions and unused answers about `tools`, whose definitions have changed.
+    pub(crate) async fn withdraw_about(
+        &self,
+        server_id: &str,
+        tools: &HashSet<&str>,
+    ) -> Result<()> {
+        for approval in self.list::<Approval>("").await? {
+            if approval.server_id == server_id && tools.contains(approval.tool.as_str()) {
+                self.withdraw(&approval).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the grants and unused approvals for which `is_void(agent, server, by)` holds.
+    pub async fn end_decisions(&self, is_void: impl Fn(&str, &str, &str) -> bool) -> Result<()> {
+        const BY: &str = "a change of approvers";
+        for grant in self.grants().await? {
+            if is_void(&grant.agent, &grant.server, &grant.by) {
+                self.revoke(&grant, BY).await?;
+            }
+        }
+        for approval in self.list::<Approval>("").await? {
+            if let Some(Answer { choice, by }) = &approval.answer
+                && *choice != Choice::Deny
+                && is_void(&approval.agent, &approval.server, by)
+            {
+                self.withdraw(&approval).await?;
+                self.record(approval.event(Decision::Revoked, "an unused approval").by(BY), true)
+                    .await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Stores `draft`, or returns the question that is already there about the same call.
     /// Returns `None` if the agent has too many waiting.
     pub(crate) async fn ask(&self, draft: Approval) -> Result<Option<Approval>> {
-        if let Some(stored) = self.get(&draft.key).await? {
-            return Ok(Some(stored));
+        loop {
+            let mut transaction = self.begin();
+            if let Some(stored) = transaction.get(&draft.key).await? {
+                return Ok(Some(stored));
+            }
+            let of_agent: Vec<Approval> = self.list(&Approval::key(&draft.agent, "")).await?;
+            if of_agent.iter().filter(|approval| approval.answer.is_none()).count() >= MAX_PENDING {
+                return Ok(None);
+            }
+            transaction.set(&draft.key, &draft)?;
+            transaction.record(draft.event(Decision::Asked, &draft.summary()));
+            if transaction.commit().await? {
+                return Ok(Some(draft));
+            }
         }
-        let of_agent: Vec<Approval> = self.list(&Approval::key(&draft.agent, "")).await?;
-        if of_agent.iter().filter(|approval| approval.answer.is_none()).count() >= MAX_PENDING {
-            return Ok(None);
+    }
+}
+
+impl Transaction<'_> {
+    /// Carries out what a choice does beyond the call itself.
+    async fn apply(&mut self, approval: &Approval, choice: Choice, by: &str) -> Result<()> {
+        let grant = |scope| Grant::new(approval, scope, by);
+        match choice {
+            Choice::Approve | Choice::Deny => {}
+            Choice::AllowTool => self.grant(grant(Scope::Tool)).await?,
+            Choice::MarkReadOnly => self.grant(grant(Scope::ReadOnly)).await?,
+            Choice::AllowHost => {
+                for host in approval.hosts() {
+                    self.grant(grant(Scope::Host(host.into()))).await?;
+                }
+            }
+            Choice::ApproveAndResume => {
+                if let Some(suspicion) = &approval.suspicion {
+                    self.resume(suspicion, by).await?;
+                }
+            }
+            Choice::AcceptChanges => {
+                for concern in &approval.concerns {
+                    if let Concern::Changed { offers, .. } = concern {
+                        let agent = (by == HOST_FORM).then_some(approval.agent.as_str());
+                        self.accept(agent, &approval.server_id, offers, by).await?;
+                    }
+                }
+            }
         }
-        let stored = self.update(&draft.key, |old| old.unwrap_or_else(|| draft.clone())).await?;
-        if stored.id == draft.id {
-            self.record(stored.event(Decision::Asked, &stored.summary())).await?;
-        }
-        Ok(Some(stored))
+        Ok(())
     }
 }

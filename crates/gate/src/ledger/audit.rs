@@ -137,7 +137,7 @@ pub struct Query {
     /// Only this verdict.
     pub verdict: Option<Verdict>,
     /// At most this many.
-    pub limit: usize,
+    pub limit: Option<usize>,
 }
 
 impl Ledger {
@@ -155,7 +155,7 @@ impl Ledger {
     /// use guardrails_gate::ledger::{Decision, Query};
     ///
     /// let _ = gateway.invoke(Call::new("send", json!({})), &Confirmed).await;
-    /// let events = gateway.ledger().events(&Query { limit: 10, ..Query::default() }).await?;
+    /// let events = gateway.ledger().events(&Query::default()).await?;
     /// let trail: Vec<_> = events.iter().map(|(_, event)| event.decision).collect();
     /// assert_eq!(trail, [Decision::Asked, Decision::Approved, Decision::Started, Decision::Ran]);
     /// # Ok(()) }
@@ -164,13 +164,16 @@ impl Ledger {
         self.store.events(query).await
     }
 
-    /// Appends `event` and returns once it is durable.
-    pub async fn record(&self, event: Event) -> Result<()> {
-        self.store.write(Batch { events: vec![event], rows: Vec::new() }).await
+    /// Appends `event` and returns once it is written: with `needs_sync`, to the disk itself.
+    pub(crate) async fn record(&self, event: Event, needs_sync: bool) -> Result<()> {
+        self.store
+            .write(Batch { events: vec![event], needs_sync, ..Batch::default() })
+            .await
+            .map(drop)
     }
 
     /// Appends `event` without waiting.
-    pub fn record_later(&self, event: Event) {
-        self.store.write_later(Batch { events: vec![event], rows: Vec::new() });
+    pub(crate) fn record_later(&self, event: Event) {
+        self.store.append_later(event);
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Approval, DAY, Decision, Event, Ledger, Record};
+use super::{Approval, DAY, Decision, Event, Ledger, Record, Transaction};
 use crate::json::digest;
 use crate::store::Result;
 use crate::visible;
@@ -44,23 +44,34 @@ pub enum Scope {
     Host(String),
 }
 
+impl Scope {
+    fn lifetime(&self) -> SignedDuration {
+        match self {
+            Self::Tool => SignedDuration::from_hours(1),
+            Self::ReadOnly => 365 * DAY,
+            Self::Host(_) => 30 * DAY,
+        }
+    }
+}
+
 impl Record for Grant {
     const KIND: &'static str = "grant";
+    const PERMITS: bool = true;
 
     fn lifetime(&self) -> Option<SignedDuration> {
-        Some(self.expires.duration_since(Timestamp::now()))
+        Some(self.scope.lifetime())
     }
 }
 
 impl Grant {
     pub(super) fn new(approval: &Approval, scope: Scope, by: &str) -> Self {
         let Approval { agent, server, server_id, tool, pin, .. } = approval.clone();
-        let (id, lifetime) = match &scope {
-            Scope::Tool => (digest(&[&agent, &server_id, &tool]), SignedDuration::from_hours(1)),
-            Scope::ReadOnly => (digest(&[&agent, &server_id, &tool, "read-only"]), 365 * DAY),
-            Scope::Host(host) => (digest(&[&agent, host]), 30 * DAY),
+        let id = match &scope {
+            Scope::Tool => digest(&[&agent, &server_id, &tool]),
+            Scope::ReadOnly => digest(&[&agent, &server_id, &tool, "read-only"]),
+            Scope::Host(host) => digest(&[&agent, host]),
         };
-        let (id, expires) = (id[..12].into(), Timestamp::now() + lifetime);
+        let (id, expires) = (id[..12].into(), Timestamp::now() + scope.lifetime());
         Self { id, agent, server, server_id, tool, pin, scope, by: by.into(), expires }
     }
 
@@ -88,16 +99,13 @@ impl Ledger {
 
     /// Ends a grant.
     pub async fn revoke(&self, grant: &Grant, by: &str) -> Result<()> {
-        if self.take(&grant.key(), |_: &Grant| true).await?.is_some() {
-            let Grant { agent, server, tool, .. } = grant;
-            let event = Event::new(agent, server, tool, Decision::Revoked, &grant.to_string());
-            self.record(event.by(by)).await?;
+        loop {
+            let mut transaction = self.begin();
+            transaction.revoke(grant, by).await?;
+            if transaction.commit().await? {
+                return Ok(());
+            }
         }
-        Ok(())
-    }
-
-    pub(super) async fn grant(&self, grant: Grant) -> Result<()> {
-        self.update(&grant.key(), |_| grant.clone()).await.map(drop)
     }
 
     /// The grants that are in force for `agent`.
@@ -105,5 +113,23 @@ impl Ledger {
         let grants = self.list(&digest(&[agent])).await?;
         let paused = !grants.is_empty() && self.suspicion(agent).await?.is_some();
         Ok(if paused { Vec::new() } else { grants })
+    }
+}
+
+impl Transaction<'_> {
+    pub(super) async fn grant(&mut self, grant: Grant) -> Result<()> {
+        self.get::<Grant>(&grant.key()).await?;
+        self.set(&grant.key(), &grant)
+    }
+
+    pub(super) async fn revoke(&mut self, grant: &Grant, by: &str) -> Result<()> {
+        if self.get::<Grant>(&grant.key()).await?.is_some() {
+            self.remove::<Grant>(&grant.key());
+            let Grant { agent, server, tool, .. } = grant;
+            self.record(
+                Event::new(agent, server, tool, Decision::Revoked, &grant.to_string()).by(by),
+            );
+        }
+        Ok(())
     }
 }

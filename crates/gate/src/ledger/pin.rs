@@ -1,17 +1,16 @@
 //! The tool definitions that were seen first or that a person accepted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use guardrails_scan::Surface;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::{Decision, Event, Ledger, Record};
+use super::{Decision, Event, Ledger, Record, Transaction};
 use crate::policy::Ruling;
 use crate::store::Result;
-use crate::{Categories, Verdict, unified_diff};
+use crate::{Categories, Verdict, definition, unified_diff};
 
 /// One server's tools.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -31,6 +30,9 @@ pub struct Pin {
     pub ruling: Ruling,
     /// As JSON text, so that the depth of a definition never adds to the depth of the record.
     pub(crate) pinned: Option<String>,
+    /// Definitions that were accepted in one agent's form, and so count for that agent alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) accepted_by: BTreeMap<String, String>,
     /// What the server offers instead.
     pub offer: Option<Offer>,
 }
@@ -76,6 +78,14 @@ impl Record for Pins {
 }
 
 impl Pin {
+    pub(crate) fn new(ruling: Ruling) -> Self {
+        Self { ruling, pinned: None, accepted_by: BTreeMap::new(), offer: None }
+    }
+
+    pub(crate) fn pinned_for(&self, agent: &str) -> Option<&String> {
+        self.accepted_by.get(agent).or(self.pinned.as_ref())
+    }
+
     /// How the present definition stands to the pin.
     pub fn state(&self) -> PinState {
         match (&self.offer, &self.pinned) {
@@ -102,10 +112,7 @@ impl Pin {
     pub fn diff(&self, name: &str) -> Option<String> {
         let lines = |definition: Option<&String>| {
             let definition = definition.and_then(|json| serde_json::from_str(json).ok());
-            definition.map_or_else(String::new, |mut definition: Value| {
-                definition.sort_all_objects();
-                format!("{definition:#}\n")
-            })
+            definition.map_or_else(String::new, |it| format!("{:#}\n", definition::in_order(it)))
         };
         let (old, new) =
             (lines(self.pinned.as_ref()), lines(Some(&self.offer.as_ref()?.definition)));
@@ -131,33 +138,47 @@ impl Ledger {
         offers: &[(String, String)],
         by: &str,
     ) -> Result<usize> {
-        let Some(before) = self.get::<Pins>(server_id).await? else { return Ok(0) };
-        let mut accepted = Vec::new();
-        let pin_offers = |pins: Option<Pins>| {
-            let mut pins = pins.unwrap_or_else(|| before.clone());
-            accepted.clear();
-            for (name, digest) in offers {
-                if let Some(pin) = pins.tools.get_mut(name)
-                    && let Some(offer) = pin.offer.take_if(|offer| offer.digest == *digest)
-                {
-                    pin.pinned = Some(offer.definition);
-                    accepted.push(name);
-                }
+        loop {
+            let mut transaction = self.begin();
+            let accepted = transaction.accept(None, server_id, offers, by).await?;
+            if transaction.commit().await? {
+                return Ok(accepted);
             }
-            pins
-        };
-        self.update(server_id, pin_offers).await?;
-        for grant in self.grants().await? {
-            if grant.server_id == server_id && accepted.contains(&&grant.tool) {
+        }
+    }
+}
+
+impl Transaction<'_> {
+    /// [`Ledger::accept`] for one agent, or with `None` for all.
+    pub(super) async fn accept(
+        &mut self,
+        agent: Option<&str>,
+        server_id: &str,
+        offers: &[(String, String)],
+        by: &str,
+    ) -> Result<usize> {
+        let Some(mut pins) = self.get::<Pins>(server_id).await? else { return Ok(0) };
+        let mut accepted = HashSet::new();
+        for (name, digest) in offers {
+            if let Some(pin) = pins.tools.get_mut(name)
+                && let Some(offer) = pin.offer.take_if(|offer| offer.digest == *digest)
+            {
+                match agent {
+                    Some(agent) => drop(pin.accepted_by.insert(agent.into(), offer.definition)),
+                    None => (pin.pinned, pin.accepted_by) = (Some(offer.definition), [].into()),
+                }
+                let (agent, what) = (agent.unwrap_or_default(), "definition pinned");
+                self.record(Event::new(agent, &pins.server, name, Decision::Accepted, what).by(by));
+                accepted.insert(name);
+            }
+        }
+        self.set(server_id, &pins)?;
+        for grant in self.ledger.grants().await? {
+            let is_affected = agent.is_none_or(|agent| agent == grant.agent);
+            if is_affected && grant.server_id == server_id && accepted.contains(&grant.tool) {
                 self.revoke(&grant, by).await?;
             }
         }
-        for name in &accepted {
-            let event =
-                Event::new("", &before.server, name, Decision::Accepted, "definition pinned");
-            self.record_later(event.by(by));
-        }
-        self.flush().await?;
         Ok(accepted.len())
     }
 }

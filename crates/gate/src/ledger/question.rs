@@ -128,6 +128,7 @@ impl Concern {
             Self::Rule => "the policy's ask_when",
             Self::Link { .. } => "unknown link",
             Self::Credential => "credential",
+            Self::Suspect => "suspect agent",
         }
     }
 }
@@ -145,6 +146,9 @@ impl fmt::Display for Concern {
                 visible(link)
             ),
             Self::Credential => f.write_str("The arguments seem to hold a credential."),
+            Self::Suspect => f.write_str(
+                "The agent has read suspicious text, and this call could carry data out.",
+            ),
         }
     }
 }

@@ -17,7 +17,7 @@ use crate::{Verdict, visible};
 /// which is what stops an echo from laundering a link.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Sighting {
+enum Sighting {
     Result { source: String, at: Timestamp },
     Arguments,
 }
@@ -90,15 +90,14 @@ impl Recent {
     }
 }
 
-fn rows(agent: &str, items: &[String], record: &impl Record) -> Result<Batch> {
-    let row = encode("", record)?;
-    let rows = items.iter().map(|item| Row { id: digest(&[agent, item]), ..row.clone() });
-    Ok(Batch { rows: rows.collect(), events: Vec::new() })
+fn rows(agent: &str, items: &[String], record: &impl Record) -> Result<Vec<Row>> {
+    let row = Row { owner: agent.into(), ..encode("", record)? };
+    Ok(items.iter().map(|item| Row { id: digest(&[agent, item]), ..row.clone() }).collect())
 }
 
 impl Ledger {
-    /// Notes, without waiting, that `items` appeared in a result.
-    pub(crate) fn seen_in_result(
+    /// Notes that `items` appeared in a result.
+    pub(crate) async fn seen_in_result(
         &self,
         agent: &str,
         mut items: Vec<String>,
@@ -110,19 +109,37 @@ impl Ledger {
             return Ok(());
         }
         let (source, at) = (source.to_owned(), Timestamp::now());
-        self.store.write_later(match verdict {
+        let rows = match verdict {
             Verdict::Allow => rows(agent, &items, &Sighting::Result { source, at })?,
             _ => rows(agent, &items, &FlaggedSighting { source, at, verdict })?,
-        });
+        };
+        self.store.publish(rows).await;
         Ok(())
     }
 
-    /// Durably notes that the agent wrote `items` itself.
+    /// Notes that the agent wrote `items` itself.
     pub(crate) async fn seen_in_arguments(&self, agent: &str, items: &[String]) -> Result<()> {
-        self.store.write(rows(agent, items, &Sighting::Arguments)?).await
+        let rows = rows(agent, items, &Sighting::Arguments)?;
+        self.store.write(Batch { rows, ..Batch::default() }).await.map(drop)
     }
 
-    pub(crate) async fn sighting(&self, agent: &str, item: &str) -> Result<Option<Sighting>> {
+    /// Whether `item` came from a clean result, in this gateway or any other of the agent's.
+    pub(crate) async fn is_known(&self, agent: &str, item: &str) -> Result<bool> {
+        Ok(matches!(self.sighting(agent, item).await?, Some(Sighting::Result { .. })))
+    }
+
+    /// Waits until the sightings that any gateway has queued can be read, if one of `items` has
+    /// none yet.
+    pub(crate) async fn catch_up_on(&self, agent: &str, items: &[String]) -> Result<()> {
+        for item in items {
+            if self.sighting(agent, item).await?.is_none() {
+                return self.store.catch_up().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn sighting(&self, agent: &str, item: &str) -> Result<Option<Sighting>> {
         self.get(&digest(&[agent, item])).await
     }
 

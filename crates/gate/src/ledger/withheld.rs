@@ -6,10 +6,10 @@ use std::ops::Range;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Decision, Event, Ledger, Record, encode};
+use super::{DAY, Decision, Event, Ledger, Record};
 use crate::Categories;
 use crate::json::digest;
-use crate::store::{Batch, Result};
+use crate::store::Result;
 
 /// Longer text is kept only around its offending spans.
 const WHOLE_TEXT: usize = 64 << 10;
@@ -109,15 +109,21 @@ impl Ledger {
     /// Lets the offending spans pass from that server from now on, fenced.
     pub async fn release(&self, withheld: &Withheld, by: &str) -> Result<()> {
         let Withheld { agent, server, tool, categories, .. } = withheld;
-        let spans = withheld.parts.iter().filter(|(_, offending)| *offending);
-        let rows = spans.map(|(span, _)| {
-            let span = span_digest(span);
-            encode(&format!("{}/{span}", digest(&[server])), &Release(span))
-        });
-        let event = Event::new(agent, server, tool, Decision::Released, "withheld text released");
-        let event = Event { categories: *categories, ..event.by(by) };
-        self.store.write(Batch { rows: rows.collect::<Result<_>>()?, events: vec![event] }).await?;
-        self.dismiss(withheld).await
+        loop {
+            let mut transaction = self.begin();
+            for (span, _) in withheld.parts.iter().filter(|(_, offending)| *offending) {
+                let span = span_digest(span);
+                transaction.add(&format!("{}/{span}", digest(&[server])), "", &Release(span))?;
+            }
+            let event =
+                Event::new(agent, server, tool, Decision::Released, "withheld text released");
+            transaction.record(Event { categories: *categories, ..event.by(by) });
+            transaction.get::<Withheld>(&withheld.id).await?;
+            transaction.remove::<Withheld>(&withheld.id);
+            if transaction.commit().await? {
+                return Ok(());
+            }
+        }
     }
 
     /// Forgets the stored copy. The text stays blocked.
@@ -126,8 +132,9 @@ impl Ledger {
     }
 
     pub(crate) async fn withhold(&self, texts: &[Withheld]) -> Result<()> {
-        let rows = texts.iter().map(|withheld| encode(&withheld.id, withheld));
-        self.store.write(Batch { rows: rows.collect::<Result<_>>()?, events: Vec::new() }).await
+        let mut transaction = self.begin();
+        texts.iter().try_for_each(|text| transaction.add(&text.id, &text.agent, text))?;
+        transaction.commit().await.map(drop)
     }
 
     pub(crate) async fn releases(&self, server: &str) -> Result<Releases> {

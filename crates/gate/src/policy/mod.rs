@@ -1,5 +1,6 @@
 //! The owner's written rules for one server. Pure: deciding does no I/O.
 
+mod re2;
 mod rule;
 
 use std::collections::BTreeMap;
@@ -40,6 +41,8 @@ pub struct ServerPolicy {
     pub fence: Option<bool>,
     /// Whether text is scanned. `None` is yes.
     pub scan: Option<bool>,
+    /// Whether recognisable credentials in results are masked. `None` is yes.
+    pub mask_credentials: Option<bool>,
     /// Links to these hosts need no approval.
     pub hosts: Vec<HostPattern>,
     /// Rules by tool name, where `*` and `?` are wildcards.
@@ -58,6 +61,8 @@ pub struct ToolPolicy {
     pub fence: Option<bool>,
     /// Overrides the server's setting.
     pub scan: Option<bool>,
+    /// Overrides the server's setting.
+    pub mask_credentials: Option<bool>,
     /// Adds to the server's hosts.
     pub hosts: Vec<HostPattern>,
     /// A sensitive call for which this holds runs unasked.
@@ -164,12 +169,13 @@ impl HostPattern {
 }
 
 /// All that the policy says about one tool.
-#[derive(Debug)]
-pub(crate) struct Rules {
+#[derive(Clone, Debug)]
+pub(crate) struct ToolRules {
     pub ruling: Ruling,
     pub confirm: Confirm,
     pub fence: bool,
     pub scan: bool,
+    pub mask_credentials: bool,
     pub hosts: Vec<HostPattern>,
     pub allow_when: Vec<Rule>,
     pub ask_when: Vec<Rule>,
@@ -177,9 +183,17 @@ pub(crate) struct Rules {
 }
 
 impl ServerPolicy {
+    /// The rules for what belongs to no tool, such as a resource. It is only ever read, and a tool
+    /// pattern such as `*` says nothing about it.
+    pub(crate) fn server_rules(&self) -> ToolRules {
+        let without_tools = Self { tools: BTreeMap::new(), ..self.clone() };
+        let ruling = Ruling { tier: Tier::ReadOnly, reason: Reason::Annotation };
+        ToolRules { ruling, ..without_tools.rules("", &Value::Null) }
+    }
+
     /// Resolves the rules for a tool. For each setting the most specific pattern wins, and between
     /// equally specific ones the stricter value. Hosts and argument rules add up.
-    pub(crate) fn rules(&self, tool: &str, definition: &Value) -> Rules {
+    pub(crate) fn rules(&self, tool: &str, definition: &Value) -> ToolRules {
         let matching = self.tools.iter().filter(|(glob, _)| WildMatch::new(glob).matches(tool));
         let matching: Vec<_> = matching
             .map(|(glob, policy)| ((glob == tool, glob.replace(['*', '?'], "").len()), policy))
@@ -201,12 +215,14 @@ impl ServerPolicy {
             (None, Some(false)) => (Tier::Sensitive, Reason::Annotation),
             (None, None) => (Tier::Sensitive, Reason::Unannotated),
         };
+        let masks = pick(&matching, |policy| policy.mask_credentials).or(self.mask_credentials);
         let tool_hosts = matching.iter().flat_map(|(_, policy)| &policy.hosts);
-        Rules {
+        ToolRules {
             ruling: Ruling { tier, reason },
             confirm: pick(&matching, |p| p.confirm).or(self.confirm).unwrap_or(Confirm::Person),
             fence: pick(&matching, |policy| policy.fence).or(self.fence).unwrap_or(true),
             scan: pick(&matching, |policy| policy.scan).or(self.scan).unwrap_or(true),
+            mask_credentials: masks.unwrap_or(true),
             hosts: self.hosts.iter().chain(tool_hosts).cloned().collect(),
             allow_when: all(|policy| &policy.allow_when),
             ask_when: all(|policy| &policy.ask_when),

@@ -3,15 +3,26 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, Program};
+use cel::common::types::{CelBool, CelString};
+use cel::{Context, Env, ExecutionError, Program};
 use serde::Deserialize;
 use serde_json::Value;
 
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings).expect("the standard library has no such names");
+    // The crate's own `matches` is left out, since it does not follow RE2 as CEL specifies.
+    cel::add_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>)
+        .and(cel::add_member_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>))
+        .expect("the crate is built without its `regex` feature");
     Arc::new(env)
 });
+
+fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Result<CelBool, ExecutionError> {
+    let regex = regex::Regex::new(&super::re2::translated(pattern.inner()));
+    let regex = regex.map_err(|error| ExecutionError::function_error("matches", error))?;
+    Ok(regex.is_match(text.inner()).into())
+}
 
 /// A CEL expression over `args`, such as `args.to.endsWith("@example.com")`.
 #[derive(Clone, Debug, Deserialize)]

@@ -17,9 +17,9 @@ pub const UNRECORDED: &str = "The gateway withheld this content because it is su
 /// Issues the value in each marker and placeholder: random, and followed by a keyed tag so that any
 /// gateway on the same ledger can tell one that was issued from one that only looks like it.
 #[derive(Clone)]
-pub struct Marks([u8; 32]);
+pub struct Markers([u8; 32]);
 
-impl Marks {
+impl Markers {
     pub fn new(key: [u8; 32]) -> Self {
         Self(key)
     }

@@ -8,7 +8,7 @@ use guardrails_scan::{Finding, Surface};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use super::fence::{self, Marks};
+use super::fence::{self, Markers};
 use super::parts::Part;
 use crate::ledger::{Releases, span_digest};
 use crate::{Categories, Verdict, json};
@@ -37,7 +37,7 @@ pub struct Blocked {
 /// Scans the parts of one message and keeps the tally.
 pub struct Inspector<'a> {
     pub enabled: bool,
-    pub marks: &'a Marks,
+    pub markers: &'a Markers,
     pub releases: &'a Releases,
     pub tally: Tally,
 }
@@ -83,8 +83,7 @@ impl Judgement {
 impl Inspector<'_> {
     /// Judges each part alone, and then what is left of them joined, as a host may join them.
     pub fn parts(&mut self, parts: &[Part], surface: Surface) -> Vec<Judgement> {
-        let mut judgements: Vec<_> =
-            parts.iter().map(|part| self.text(&part.text, surface)).collect();
+        let mut judgements: Vec<_> = parts.iter().map(|part| self.part(part, surface)).collect();
         let words_touch = parts.windows(2).any(|pair| {
             pair[0].text.ends_with(char::is_alphanumeric)
                 && pair[1].text.starts_with(char::is_alphanumeric)
@@ -116,8 +115,10 @@ impl Inspector<'_> {
         Some(replacements)
     }
 
-    fn text(&mut self, text: &str, surface: Surface) -> Judgement {
-        let findings = self.findings(text, surface);
+    fn part(&mut self, part: &Part, surface: Surface) -> Judgement {
+        let text = &part.text;
+        let findings = if self.enabled { part.findings(surface).into() } else { Vec::new() };
+        let findings = self.count(text, findings);
         let mut judgement = Judgement::default();
         findings.iter().for_each(|finding| judgement.add(finding));
         let released = findings.iter().filter(|finding| self.is_released(text, finding));
@@ -183,7 +184,8 @@ impl Inspector<'_> {
                 .into_iter()
                 .for_each(|index| *offending.entry(index).or_default() |= finding.categories);
         }
-        let replacements = offending.into_iter().map(|(i, found)| (i, self.marks.withheld(found)));
+        let replacements =
+            offending.into_iter().map(|(i, found)| (i, self.markers.withheld(found)));
         let replacements = replacements.collect();
         (!self.blocks(&splice(text, ranges, &replacements), surface)).then_some(replacements)
     }
@@ -198,12 +200,15 @@ impl Inspector<'_> {
             && self.releases.contains(&span_digest(&text[finding.span.clone()]))
     }
 
-    /// Scans and tallies. What a person released passes with a warning.
     fn findings(&mut self, text: &str, surface: Surface) -> Vec<Finding> {
         if !self.enabled {
             return Vec::new();
         }
-        let mut findings = guardrails_scan::scan(text, surface).findings;
+        self.count(text, guardrails_scan::scan(text, surface).findings)
+    }
+
+    /// Adds `findings` to the tally. What a person released passes with a warning.
+    fn count(&mut self, text: &str, mut findings: Vec<Finding>) -> Vec<Finding> {
         let (mut spans, mut categories) = (Vec::new(), Categories::default());
         for finding in &mut findings {
             if self.is_released(text, finding) {

@@ -1,12 +1,14 @@
 //! Turns what a stranger wrote into what a model may read: masked, scanned and fenced.
 
 mod fence;
+mod host_result;
 mod inspect;
 mod parts;
 mod screening;
 
-pub(crate) use fence::Marks;
-pub(crate) use screening::{Findings, Screening};
+pub(crate) use fence::Markers;
+pub use host_result::HostResult;
+pub(crate) use screening::{Findings, Handling, Screening};
 use serde_json::{Value, json};
 
 use crate::{Categories, Verdict};
@@ -36,6 +38,11 @@ impl Untrusted {
     pub fn rpc_error(error: Value) -> Self {
         Self(Err(error))
     }
+
+    /// Takes out the server's own state, if the result asks for input.
+    pub(crate) fn take_request_state(&mut self) -> Option<Value> {
+        asking_for_input(&mut self.0)?.as_object_mut()?.shift_remove("requestState")
+    }
 }
 
 /// How a message reaches the model, which decides how it is screened.
@@ -47,8 +54,17 @@ pub enum Route {
     Resource,
     /// Text that is meant to instruct, such as a prompt. It is scanned and never fenced.
     Instructions,
+    /// An MCP App's page, which is drawn for the person. It is scanned, and a fence would break it.
+    AppPage,
     /// Any other JSON. Raised strings are replaced or marked, and the shape is kept.
     Aside,
+}
+
+impl Route {
+    /// Whether a message that is no tool's result gets a line in the audit trail.
+    pub(crate) fn is_recorded(self, verdict: Verdict) -> bool {
+        self == Self::Resource || verdict != Verdict::Allow
+    }
 }
 
 /// A message that has passed through the gate and may be shown to a model.
@@ -97,11 +113,19 @@ impl Screened {
         self.reply
     }
 
+    pub(crate) fn asking_for_input(&mut self) -> Option<&mut Value> {
+        asking_for_input(&mut self.reply)
+    }
+
     fn texts(&self) -> impl Iterator<Item = &str> {
         let blocks = self.reply.iter().filter_map(|result| result["content"].as_array()).flatten();
         let error = self.reply.as_ref().err().map(|error| &error["message"]);
         blocks.map(|block| &block["text"]).chain(error).filter_map(Value::as_str)
     }
+}
+
+fn asking_for_input(reply: &mut Result<Value, Value>) -> Option<&mut Value> {
+    reply.as_mut().ok().filter(|result| result["resultType"] == "input_required")
 }
 
 fn text_block(text: String) -> Value {

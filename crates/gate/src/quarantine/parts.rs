@@ -1,6 +1,9 @@
 //! Knows where in an MCP message the text and the encoded payloads are.
 
+use std::sync::OnceLock;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
+use guardrails_scan::{Finding, Surface};
 use serde_json::Value;
 
 use super::{Route, text_block};
@@ -10,6 +13,22 @@ pub struct Part {
     pub form: Form,
     /// What a model would read. Empty for what holds no text.
     pub text: String,
+    findings: OnceLock<Vec<Finding>>,
+}
+
+impl Part {
+    pub fn new(form: Form, text: String) -> Self {
+        Self { form, text, findings: OnceLock::new() }
+    }
+
+    /// What the scanner finds in it. However often this is asked, it is scanned once.
+    pub fn findings(&self, surface: Surface) -> &[Finding] {
+        self.findings.get_or_init(|| guardrails_scan::scan(&self.text, surface).findings)
+    }
+
+    pub fn is_binary(&self) -> bool {
+        matches!(self.form, Form::Binary(_))
+    }
 }
 
 pub enum Form {
@@ -44,7 +63,7 @@ pub fn take(message: &mut Value, route: Route, is_error: bool) -> Vec<Part> {
     visit(message, route, is_error, &mut |slot, string| {
         let string = std::mem::take(string);
         parts.push(match slot {
-            Slot::Text => Part { form: Form::Text, text: string },
+            Slot::Text => Part::new(Form::Text, string),
             Slot::Encoded(claim) => decode(string, claim),
         });
     });
@@ -56,8 +75,8 @@ pub fn put_back(message: &mut Value, route: Route, is_error: bool, parts: Vec<Pa
     let mut parts = parts.into_iter();
     visit(message, route, is_error, &mut |_, string| {
         *string = match parts.next() {
-            Some(Part { form: Form::Text, text }) => text,
-            Some(Part { form: Form::TextBlob, text }) => BASE64_STANDARD.encode(text),
+            Some(Part { form: Form::Text, text, .. }) => text,
+            Some(Part { form: Form::TextBlob, text, .. }) => BASE64_STANDARD.encode(text),
             Some(Part { form: Form::Binary(encoded), .. }) => encoded,
             Some(Part { form: Form::Uninspectable, .. }) | None => String::new(),
         }
@@ -81,7 +100,7 @@ fn decode(encoded: String, claim: Claim) -> Part {
     };
     // Without its NULs, UTF-16 reads as text.
     let text = if matches!(form, Form::Binary(_)) { text.replace('\0', "") } else { text };
-    Part { form, text }
+    Part::new(form, text)
 }
 
 fn visit(message: &mut Value, route: Route, is_error: bool, f: &mut impl FnMut(Slot, &mut String)) {
@@ -101,7 +120,7 @@ fn visit(message: &mut Value, route: Route, is_error: bool, f: &mut impl FnMut(S
             })
         }
         Route::Resource => items(message, "contents").for_each(|item| text(item, "/text")),
-        Route::Instructions | Route::Aside => {}
+        Route::Instructions | Route::AppPage | Route::Aside => {}
     }
     if route != Route::Aside {
         visit_payloads(message, f);

@@ -6,22 +6,41 @@ use serde_json::{Value, json};
 use super::fence;
 use super::inspect::{Inspector, Judgement, Replacements, Tally};
 use super::parts::{self, Form, Part};
-use super::{Route, Screened, Untrusted, text_block, text_result};
+use super::{HostResult, Route, Screened, Untrusted, text_block, text_result};
 use crate::ledger::Releases;
-use crate::policy::Rules;
+use crate::policy::ToolRules;
 use crate::{Categories, Ledger, Secrets, Verdict, json};
 
 /// The JSON-RPC error code of a withheld message, outside the range that MCP reserves.
 const WITHHELD: i64 = -31001;
 
+/// How one message is to be screened.
+#[derive(Clone, Copy)]
+pub struct Handling {
+    pub route: Route,
+    pub scan: bool,
+    pub fence: bool,
+    pub mask_credentials: bool,
+    /// Whether an app's page draws its `structuredContent`, which then stays beside the fence.
+    pub feeds_page: bool,
+    /// Whether it is the result of a call with side effects.
+    pub had_effects: bool,
+}
+
+impl Handling {
+    pub fn new(route: Route, rules: &ToolRules) -> Self {
+        let ToolRules { scan, fence, mask_credentials, .. } = *rules;
+        // A page needs the keys that are written into it, such as a map's.
+        let mask_credentials = mask_credentials && route != Route::AppPage;
+        Self { route, scan, fence, mask_credentials, feeds_page: false, had_effects: false }
+    }
+}
+
 /// A message with its secrets masked and its parts taken out.
 pub struct Screening<'a> {
-    source: &'a str,
-    route: Route,
-    rules: &'a Rules,
+    pub source: &'a str,
+    handling: Handling,
     ledger: &'a Ledger,
-    /// Whether it is the result of a call with side effects.
-    had_effects: bool,
     is_error: bool,
     masked: bool,
     parts: Vec<Part>,
@@ -39,35 +58,61 @@ pub struct Findings {
 impl<'a> Screening<'a> {
     pub fn new(
         Untrusted(reply): Untrusted,
-        (source, route): (&'a str, Route),
-        rules: &'a Rules,
-        (ledger, secrets): (&'a Ledger, &Secrets),
-        had_effects: bool,
+        source: &'a str,
+        handling: Handling,
+        ledger: &'a Ledger,
+        secrets: &Secrets,
     ) -> Self {
         let is_error = reply.is_err();
         let mut rest = reply.unwrap_or_else(|error| error);
-        if route == Route::ToolResult && rules.fence && !is_error {
+        if handling.route == Route::ToolResult && handling.fence && !is_error {
+            let for_page = rest.get("structuredContent").filter(|_| handling.feeds_page).cloned();
             parts::fold(&mut rest);
-        }
-        let mut parts = parts::take(&mut rest, route, is_error);
-        let placeholder = || ledger.marks.secret();
-        let mut masked = secrets.mask_value(&mut rest, &placeholder);
-        for part in &mut parts {
-            if let Some(text) = secrets.mask(&part.text, &placeholder) {
-                (part.text, masked) = (text, true);
-                if matches!(part.form, Form::Binary(_)) {
-                    part.form = Form::Uninspectable;
-                }
+            if let Some(for_page) = for_page {
+                rest["structuredContent"] = for_page;
             }
         }
-        Self { source, route, rules, ledger, had_effects, is_error, masked, parts, rest }
+        let parts = parts::take(&mut rest, handling.route, is_error);
+        Self { source, handling, ledger, is_error, masked: false, parts, rest }.masking(secrets)
+    }
+
+    pub fn of_texts(
+        HostResult { parts, .. }: HostResult,
+        source: &'a str,
+        handling: Handling,
+        ledger: &'a Ledger,
+        secrets: &Secrets,
+    ) -> Self {
+        let rest = Value::Null;
+        Self { source, handling, ledger, is_error: false, masked: false, parts, rest }
+            .masking(secrets)
+    }
+
+    fn masking(mut self, secrets: &Secrets) -> Self {
+        let (credentials, placeholder) =
+            (self.handling.mask_credentials, || self.ledger.markers.secret());
+        self.masked = secrets.mask_value(&mut self.rest, credentials, &placeholder);
+        for part in &mut self.parts {
+            // Binary data cannot take a placeholder, so only a known secret is worth losing it for.
+            if let Some(text) =
+                secrets.mask(&part.text, credentials && !part.is_binary(), &placeholder)
+            {
+                let form = match part.form {
+                    Form::Text => Form::Text,
+                    Form::TextBlob => Form::TextBlob,
+                    Form::Binary(_) | Form::Uninspectable => Form::Uninspectable,
+                };
+                (*part, self.masked) = (Part::new(form, text), true);
+            }
+        }
+        self
     }
 
     pub fn inspect(&self, releases: &Releases) -> Findings {
-        let (enabled, marks) = (self.rules.scan, &self.ledger.marks);
-        let mut inspector = Inspector { enabled, marks, releases, tally: Tally::default() };
+        let (enabled, markers) = (self.handling.scan, &self.ledger.markers);
+        let mut inspector = Inspector { enabled, markers, releases, tally: Tally::default() };
         // A server's forms and sampling requests are meant as instructions.
-        let instructs = self.route == Route::Instructions;
+        let instructs = matches!(self.handling.route, Route::Instructions | Route::AppPage);
         let asks = self.asks();
         let surface =
             |instructs| if instructs { Surface::ToolDescription } else { Surface::Content };
@@ -80,11 +125,19 @@ impl<'a> Screening<'a> {
     }
 
     /// The texts that links are learnt from, each with the verdict on it.
-    pub fn texts<'s>(&'s self, findings: &'s Findings) -> impl Iterator<Item = (&'s str, Verdict)> {
+    pub fn texts<'s>(
+        &'s self,
+        findings: &'s Findings,
+        is_list: bool,
+    ) -> impl Iterator<Item = (&'s str, Verdict)> {
         // A resource's error and its other fields repeat the request, which the agent wrote.
-        let is_call = self.route == Route::ToolResult;
+        let is_call = self.handling.route == Route::ToolResult;
         let parts = if is_call || !self.is_error { &self.parts[..] } else { &[] };
-        let rest = if is_call { json::strings(&self.rest) } else { Vec::new() };
+        let rest = if is_call || is_list && !self.is_error {
+            json::strings(&self.rest)
+        } else {
+            Vec::new()
+        };
         let parts = parts.iter().zip(&findings.parts);
         let parts = parts.map(|(part, judgement)| (part.text.as_str(), judgement.verdict));
         parts.chain(rest.into_iter().map(|text| (text, findings.rest_verdict)))
@@ -92,83 +145,108 @@ impl<'a> Screening<'a> {
 
     /// Builds what the model may see.
     pub fn finish(mut self, findings: Findings) -> Screened {
-        let Findings { tally, parts: judgements, rest, rest_verdict } = findings;
-        let mark = self.ledger.marks.issue();
-        let mut judged = self.parts.iter().zip(&judgements);
-        let blocks_binary = judged.any(|(part, judgement)| {
-            matches!(part.form, Form::Binary(_)) && judgement.verdict == Verdict::Block
-        });
-        let Some(mut replacements) = rest.filter(|_| !blocks_binary) else {
-            let refusal = self.refusal(tally.categories, &mark);
-            return self.withhold(&refusal, &tally);
-        };
+        let mark = self.ledger.markers.issue();
+        // Neither binary data nor every shape of JSON has a place for a placeholder.
+        let mut judged = self.parts.iter().zip(&findings.parts);
+        let blocks_binary =
+            judged.any(|(part, it)| part.is_binary() && it.verdict == Verdict::Block);
+        if blocks_binary || findings.rest.is_none() {
+            let refusal = self.refusal(findings.tally.categories, &mark);
+            return self.withhold(&refusal, &findings.tally);
+        }
         if self.parts.iter().any(|part| matches!(part.form, Form::Uninspectable)) {
-            return self
-                .withhold(fence::UNINSPECTABLE, &Tally { verdict: Verdict::Block, ..tally });
+            let tally = Tally { verdict: Verdict::Block, ..findings.tally };
+            return self.withhold(fence::UNINSPECTABLE, &tally);
         }
 
-        let all_withheld = !judgements.is_empty() && judgements.iter().all(Judgement::is_withheld);
-        // A notice that the first block does not carry itself goes in a block before it.
-        let mut unannounced = rest_verdict;
-        let mut parts = std::mem::take(&mut self.parts);
-        for (index, (part, judgement)) in parts.iter_mut().zip(judgements).enumerate() {
-            let is_fenced = self.is_fenced() && !matches!(part.form, Form::Binary(_));
-            // A model may never be shown a blob, so a refusal inside one is also said in the clear.
-            let carries_notice =
-                if judgement.is_withheld() { matches!(part.form, Form::Text) } else { is_fenced };
-            let must_lead = self.had_effects && judgement.verdict == Verdict::Block && index > 0;
-            if !carries_notice || must_lead {
-                unannounced = unannounced.max(judgement.verdict);
-            }
-            self.present(part, judgement, is_fenced, &mark);
-        }
-        parts::put_back(&mut self.rest, self.route, self.is_error, parts);
-        if !replacements.is_empty() {
+        let to_announce = self.verdict_to_announce(&findings);
+        let is_refusal = self.is_refusal(&findings.parts);
+        let parts = self.presented(findings.parts, &mark);
+        parts::put_back(&mut self.rest, self.handling.route, self.is_error, parts);
+        if let Some(mut replacements) = findings.rest.filter(|all| !all.is_empty()) {
             let mut indices = 0..;
-            json::rewrite(&mut self.rest, &mut |_| replacements.remove(&indices.next()?));
+            json::rewrite(&mut self.rest, &mut |_, _| replacements.remove(&indices.next()?));
         }
-        let notices = self.notices(&Judgement::new(unannounced, tally.categories));
-        if unannounced != Verdict::Allow {
-            self.announce(notices.join("\n"));
+        if to_announce != Verdict::Allow {
+            self.announce(
+                self.notices(&Judgement::new(to_announce, findings.tally.categories)).join("\n"),
+            );
         }
-        let is_refusal = all_withheld && !self.had_effects && self.route == Route::ToolResult;
-        if let Some(result) = self.rest.as_object_mut().filter(|_| is_refusal && !self.is_error) {
+        if let Some(result) = self.rest.as_object_mut().filter(|_| is_refusal) {
             // A refusal is text only, since clients validate `structuredContent` even on errors.
             result.insert("isError".into(), true.into());
             result.shift_remove("structuredContent");
         }
-        let reply = if self.is_error { Err(self.rest) } else { Ok(self.rest) };
-        screened(reply, &tally)
+        screened(if self.is_error { Err(self.rest) } else { Ok(self.rest) }, &findings.tally)
+    }
+
+    /// What may be shown of each part, for a message that has nothing else.
+    pub fn into_texts(mut self, findings: Findings) -> Vec<String> {
+        let parts = self.presented(findings.parts, &self.ledger.markers.issue());
+        parts.into_iter().map(|part| part.text).collect()
     }
 
     /// For when the findings could not be recorded.
-    pub fn withhold_unrecorded(self, findings: Findings) -> Screened {
-        self.withhold(fence::UNRECORDED, &Tally { verdict: Verdict::Block, ..findings.tally })
+    pub fn withhold_unrecorded(self) -> Screened {
+        let tally = self.inspect(&Releases::new()).tally;
+        self.withhold(fence::UNRECORDED, &Tally { verdict: Verdict::Block, ..tally })
+    }
+
+    /// The worst verdict that needs a notice in a block before all others, since the part that it
+    /// is about cannot carry one.
+    fn verdict_to_announce(&self, findings: &Findings) -> Verdict {
+        let judged = self.parts.iter().zip(&findings.parts).enumerate();
+        let unannounced = judged.filter(|(index, (part, judgement))| {
+            // A model may never be shown a blob, so a refusal inside one is also said in the clear.
+            let carries_notice = match judgement.is_withheld() {
+                true => matches!(part.form, Form::Text),
+                false => self.is_fenced(part),
+            };
+            // That a call ran must be the first thing that the model reads.
+            let comes_too_late =
+                self.handling.had_effects && judgement.verdict == Verdict::Block && *index > 0;
+            !carries_notice || comes_too_late
+        });
+        unannounced.map(|(_, (_, it))| it.verdict).fold(findings.rest_verdict, Verdict::max)
+    }
+
+    /// Whether nothing is left of a read-only call's result, which is then an error.
+    fn is_refusal(&self, judgements: &[Judgement]) -> bool {
+        let is_read = self.handling.route == Route::ToolResult && !self.handling.had_effects;
+        is_read
+            && !self.is_error
+            && !judgements.is_empty()
+            && judgements.iter().all(Judgement::is_withheld)
     }
 
     /// Replaces the whole message by `refusal`.
     fn withhold(self, refusal: &str, tally: &Tally) -> Screened {
         let text = self.after_ran(refusal);
-        let reply = if self.route == Route::ToolResult && !self.is_error {
-            Ok(text_result(text, !self.had_effects || self.rest["isError"] == true))
+        let reply = if self.handling.route == Route::ToolResult && !self.is_error {
+            Ok(text_result(text, !self.handling.had_effects || self.rest["isError"] == true))
         } else {
             Err(json!({"code": WITHHELD, "message": text}))
         };
         screened(reply, tally)
     }
 
-    fn present(&self, part: &mut Part, judgement: Judgement, is_fenced: bool, mark: &str) {
-        if judgement.is_withheld() {
-            part.text = self.after_ran(&self.refusal(judgement.categories, mark));
-            return;
+    /// Takes the parts, each withheld, redacted or fenced as its judgement says.
+    fn presented(&mut self, judgements: Vec<Judgement>, mark: &str) -> Vec<Part> {
+        let mut parts = std::mem::take(&mut self.parts);
+        for (part, judgement) in parts.iter_mut().zip(judgements) {
+            if judgement.is_withheld() {
+                part.text = self.after_ran(&self.refusal(judgement.categories, mark));
+                continue;
+            }
+            let notices = self.notices(&judgement);
+            if let Some(redacted) = judgement.redacted {
+                part.text = redacted;
+            }
+            if self.is_fenced(part) {
+                part.text = fence::around(&part.text, self.source, &notices, mark);
+            }
         }
-        let notices = self.notices(&judgement);
-        if let Some(redacted) = judgement.redacted {
-            part.text = redacted;
-        }
-        if is_fenced {
-            part.text = fence::around(&part.text, self.source, &notices, mark);
-        }
+        parts
     }
 
     fn notices(&self, judgement: &Judgement) -> Vec<String> {
@@ -186,11 +264,11 @@ impl<'a> Screening<'a> {
 
     /// A model that reads a refusal as a failure would repeat the call's effects.
     fn after_ran(&self, text: &str) -> String {
-        if self.had_effects { format!("{} {text}", fence::RAN) } else { text.into() }
+        if self.handling.had_effects { format!("{} {text}", fence::RAN) } else { text.into() }
     }
 
     fn announce(&mut self, notice: String) {
-        let (key, block) = match self.route {
+        let (key, block) = match self.handling.route {
             Route::ToolResult | Route::Resource if self.is_error => {
                 if let Some(Value::String(message)) = self.rest.get_mut("message") {
                     message.insert_str(0, &format!("{notice}\n"));
@@ -202,7 +280,7 @@ impl<'a> Screening<'a> {
                 let uri = &self.rest["contents"][0]["uri"];
                 ("contents", json!({"uri": uri, "mimeType": "text/plain", "text": notice}))
             }
-            Route::Instructions | Route::Aside => return,
+            Route::Instructions | Route::AppPage | Route::Aside => return,
         };
         // A request for input has no blocks, and its strings carry their own warnings.
         let asks = self.asks();
@@ -219,11 +297,13 @@ impl<'a> Screening<'a> {
     }
 
     fn has_blocks(&self) -> bool {
-        matches!(self.route, Route::ToolResult | Route::Resource) && !self.is_error
+        matches!(self.handling.route, Route::ToolResult | Route::Resource) && !self.is_error
     }
 
-    fn is_fenced(&self) -> bool {
-        self.rules.fence && matches!(self.route, Route::ToolResult | Route::Resource)
+    fn is_fenced(&self, part: &Part) -> bool {
+        self.handling.fence
+            && !part.is_binary()
+            && matches!(self.handling.route, Route::ToolResult | Route::Resource)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 use jiff::Timestamp;
 
-use super::{Batch, RECORD_LIMITS, Result, Row, Store};
+use super::{Batch, Change, RECORD_LIMITS, Result, Row, Store, Stored};
 use crate::ledger::{Event, Query};
 
 const MAX_EVENTS: usize = 10_000;
@@ -30,9 +30,25 @@ impl MemoryStore {
 }
 
 impl Tables {
-    fn value(&self, kind: &'static str, id: &str) -> Option<&str> {
-        let row = self.rows.get(&(kind, id.to_owned()))?;
-        (row.expires > Timestamp::now()).then_some(&row.value)
+    fn get(&self, kind: &'static str, id: &str) -> Option<&Stored> {
+        let stored = &self.rows.get(&(kind, id.to_owned()))?.stored;
+        (stored.expires > Timestamp::now()).then_some(stored)
+    }
+
+    fn allows(&self, change: &Change) -> bool {
+        let value = |kind, id: &str| self.get(kind, id).map(|stored| &stored.value);
+        match change {
+            Change::Set { old, new } => value(new.kind, &new.id) == old.as_ref(),
+            Change::Remove { kind, id, old } => value(kind, id) == Some(old),
+        }
+    }
+
+    fn add(&mut self, rows: Vec<Row>) {
+        for row in rows {
+            if self.get(row.kind, &row.id).is_none() {
+                self.insert(row);
+            }
+        }
     }
 
     fn insert(&mut self, row: Row) {
@@ -45,65 +61,70 @@ impl Tables {
 
     fn prune(&mut self) {
         let now = Timestamp::now();
-        self.rows.retain(|_, row| row.expires > now);
+        self.rows.retain(|_, row| row.stored.expires > now);
         for (kind, limit) in RECORD_LIMITS {
-            let of_kind = self.rows.values().filter(|row| row.kind == kind);
-            let mut expiries: Vec<_> = of_kind.map(|row| row.expires).collect();
-            if let Some(last_to_go) = expiries.len().checked_sub(limit + 1) {
+            let mut by_owner = BTreeMap::<_, Vec<_>>::new();
+            for row in self.rows.values().filter(|row| row.kind == kind) {
+                by_owner.entry(row.owner.clone()).or_default().push(row.stored.expires);
+            }
+            for (owner, mut expiries) in by_owner {
+                let Some(last_to_go) = expiries.len().checked_sub(limit + 1) else { continue };
                 let cutoff = *expiries.select_nth_unstable(last_to_go).1;
-                self.rows.retain(|_, row| row.kind != kind || row.expires > cutoff);
+                let is_surplus = |row: &Row| row.owner == owner && row.stored.expires <= cutoff;
+                self.rows.retain(|_, row| row.kind != kind || !is_surplus(row));
             }
         }
         self.rows_after_pruning = self.rows.len();
+    }
+
+    fn append(&mut self, event: Event) {
+        let sequence = self.events.back().map_or(1, |(last, _)| last + 1);
+        if self.events.len() == MAX_EVENTS {
+            self.events.pop_front();
+        }
+        self.events.push_back((sequence, event));
     }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<String>> {
-        Ok(self.tables().value(kind, id).map(str::to_owned))
+    async fn get(&self, kind: &'static str, id: &str) -> Result<Option<Stored>> {
+        Ok(self.tables().get(kind, id).cloned())
     }
 
-    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<String>> {
+    async fn list(&self, kind: &'static str, prefix: &str) -> Result<Vec<Stored>> {
         let (tables, now) = (self.tables(), Timestamp::now());
         let rows = tables.rows.range((kind, prefix.to_owned())..).map(|(_, row)| row);
         let rows = rows.take_while(|row| row.kind == kind && row.id.starts_with(prefix));
-        Ok(rows.filter(|row| row.expires > now).map(|row| row.value.clone()).collect())
+        Ok(rows.map(|row| &row.stored).filter(|stored| stored.expires > now).cloned().collect())
     }
 
-    async fn swap(&self, old: Option<&str>, new: Row) -> Result<bool> {
+    async fn write(&self, batch: Batch) -> Result<bool> {
         let mut tables = self.tables();
-        let unchanged = tables.value(new.kind, &new.id) == old;
-        if unchanged {
-            tables.insert(new);
+        if !batch.changes.iter().all(|change| tables.allows(change)) {
+            return Ok(false);
         }
-        Ok(unchanged)
+        for change in batch.changes {
+            match change {
+                Change::Set { new, .. } => tables.insert(new),
+                Change::Remove { kind, id, .. } => drop(tables.rows.remove(&(kind, id))),
+            }
+        }
+        tables.add(batch.rows);
+        batch.events.into_iter().for_each(|event| tables.append(event));
+        Ok(true)
     }
 
-    async fn remove(&self, kind: &'static str, id: &str, old: &str) -> Result<bool> {
-        let mut tables = self.tables();
-        Ok(tables.value(kind, id) == Some(old) && tables.rows.remove(&(kind, id.into())).is_some())
+    fn append_later(&self, event: Event) {
+        self.tables().append(event);
     }
 
-    async fn write(&self, batch: Batch) -> Result<()> {
-        self.write_later(batch);
+    async fn publish(&self, rows: Vec<Row>) {
+        self.tables().add(rows);
+    }
+
+    async fn catch_up(&self) -> Result<()> {
         Ok(())
-    }
-
-    fn write_later(&self, batch: Batch) {
-        let mut tables = self.tables();
-        for row in batch.rows {
-            if tables.value(row.kind, &row.id).is_none() {
-                tables.insert(row);
-            }
-        }
-        for event in batch.events {
-            let sequence = tables.events.back().map_or(1, |(last, _)| last + 1);
-            if tables.events.len() == MAX_EVENTS {
-                tables.events.pop_front();
-            }
-            tables.events.push_back((sequence, event));
-        }
     }
 
     fn check_backlog(&self) -> Result<()> {
@@ -126,8 +147,8 @@ impl Store for MemoryStore {
                 && query.verdict.is_none_or(|verdict| Some(verdict) == event.verdict)
         });
         let matching: Vec<_> = matching.collect();
-        let skip =
-            if query.after.is_some() { 0 } else { matching.len().saturating_sub(query.limit) };
-        Ok(matching.into_iter().skip(skip).take(query.limit).cloned().collect())
+        let limit = query.limit.unwrap_or(usize::MAX);
+        let skip = if query.after.is_some() { 0 } else { matching.len().saturating_sub(limit) };
+        Ok(matching.into_iter().skip(skip).take(limit).cloned().collect())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use guardrails_gate::ledger::{Approval, Choice};
+use guardrails_gate::ledger::{Approval, Choice, HOST_FORM};
 use guardrails_gate::{Confirmer, Reply};
 use serde_json::json;
 use tokio::sync::oneshot;
@@ -14,9 +14,6 @@ use super::requests::Awaited;
 use super::{Outbox, Session};
 use crate::Message;
 use crate::protocol::{self, CANCELLED, META_CAPABILITIES};
-
-/// The approver in the audit trail. An answer proves that the host agreed, not who did.
-pub const BY_FORM: &str = "the host's form";
 
 /// How a session reaches a person.
 #[derive(Clone, Default)]
@@ -54,7 +51,12 @@ impl Exchange {
     pub fn channel(&self) -> Channel {
         let params = &self.request.params;
         let (channel, has_forms) = if protocol::is_modern(params) {
-            (Channel::NextRound, protocol::offers_forms(&params["_meta"][META_CAPABILITIES]))
+            let has_rounds =
+                matches!(&*self.request.method, "tools/call" | "prompts/get" | "resources/read");
+            (
+                Channel::NextRound,
+                has_rounds && protocol::offers_forms(&params["_meta"][META_CAPABILITIES]),
+            )
         } else {
             (Channel::Request, self.session.requests().offers_forms)
         };
@@ -139,7 +141,7 @@ async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
     };
     match answer.map(|reply| reply.ok().as_ref().and_then(Choice::from_form)) {
         Some(Some(choice)) => {
-            if let Err(error) = ledger.answer(&approval, choice, BY_FORM).await {
+            if let Err(error) = ledger.answer(&approval, choice, HOST_FORM).await {
                 tracing::error!(%error, "cannot record the answer to a form");
             }
         }

@@ -1,21 +1,20 @@
 //! `tools/call`: through the gate, in as many rounds as the person and the server need.
 
-use std::sync::Mutex;
-
-use guardrails_gate::ledger::Choice;
-use guardrails_gate::{Call, NoReply, Outcome, Paused, Permit, Tools, Untrusted};
+use guardrails_gate::ledger::{Choice, HOST_FORM};
+use guardrails_gate::{Call, NoReply, Outcome, Paused, Permit, Route, Tools, Untrusted};
 use serde_json::{Value, json};
 
-use super::asking::{BY_FORM, Channel};
-use super::exchange::{Exchange, untrusted};
+use super::asking::Channel;
+use super::exchange::{Exchange, no_reply, untrusted};
 use super::listing::unrecorded;
 use crate::http::headers;
-use crate::lock;
 use crate::message::{Reply, error};
-use crate::protocol::{self, code, remove};
+use crate::protocol::{self, META_CAPABILITIES, code, remove};
 
 /// The key of our form among a round's `inputRequests`.
 const OUR_FORM: &str = "guardrails_kit_approval";
+/// The extension by which a host says that it shows MCP Apps.
+const APPS: &str = "io.modelcontextprotocol/ui";
 
 /// Runs permitted calls by forwarding them to a session's server.
 pub struct Upstream;
@@ -24,46 +23,38 @@ pub struct Upstream;
 pub struct Round<'a> {
     pub exchange: &'a Exchange,
     pub channel: Channel,
-    /// Set if the server's result asks for input, to the server's own `requestState`.
-    server_state: Mutex<Option<Option<Value>>>,
 }
 
 impl Tools<Round<'_>> for Upstream {
     async fn run(&self, permit: Permit, round: &Round<'_>) -> Result<Untrusted, NoReply> {
-        // The name and arguments that go out are the permit's, in the places that the host's had.
+        // What goes out is the permit's, in the places that the host's had.
         let mut params = round.exchange.request.params.clone();
-        params["name"] = permit.tool().into();
-        if let Some(arguments) = params.get_mut("arguments") {
-            *arguments = permit.arguments().clone();
+        if round.exchange.request.method == "tools/call" {
+            params["name"] = permit.tool().into();
+            if let Some(arguments) = params.get_mut("arguments") {
+                *arguments = permit.arguments().clone();
+            }
         }
-        let mut reply = round.exchange.forward(params).await?;
-        if let Ok(result) = &mut reply
-            && result["resultType"] == "input_required"
-        {
-            let state = remove(result, "requestState");
-            *lock(&round.server_state) = Some(state);
-        }
-        Ok(untrusted(reply))
+        round.exchange.forward(params).await.map(untrusted)
+    }
+
+    async fn refresh(&self, tool: &str, round: &Round<'_>) -> Result<(), NoReply> {
+        round.exchange.learn_tool(tool).await
     }
 }
 
 impl Exchange {
     pub async fn call_tool(&mut self) -> Reply {
-        let mut call = self.take_call().inspect_err(|_| self.record_if_call("malformed call"))?;
-        let is_known = || self.session.gateway.knows(call.tool());
-        let mut reply = match self.fetch_tools_unless(is_known).await {
+        let call = self.take_call().inspect_err(|_| self.record_if_call("malformed call"))?;
+        let mut reply = match self.learn_tool(call.tool()).await {
             Ok(()) => {
                 self.check_headers(&call)
                     .inspect_err(|_| self.record_if_call("header mismatch"))?;
-                let resumed = self.resume(&mut call).await;
-                let was_dismissed =
-                    resumed.inspect_err(|_| self.record_if_call("unusable requestState"))?;
-                self.invoke(call, was_dismissed).await
+                self.invoke(call.with_apps_shown(self.host_shows_apps())).await
             }
-            Err(error) => {
+            Err(why) => {
                 self.record_if_call("unreadable tool list");
-                let why = error["message"].as_str().unwrap_or_default().trim_end_matches('.');
-                Outcome::Failed(NoReply::NotSent(why.into())).into_reply()
+                Outcome::Failed(why).into_reply()
             }
         };
         if let Ok(Value::Object(result)) = &mut reply
@@ -72,6 +63,30 @@ impl Exchange {
             result.entry("resultType").or_insert("complete".into());
         }
         reply
+    }
+
+    /// A request that calls no tool, but carries text that the agent may have chosen.
+    pub async fn read(&mut self, route: Route) -> Reply {
+        let mut chosen = self.request.params.clone();
+        for from_host in ["_meta", "cursor", "requestState", "inputResponses"] {
+            remove(&mut chosen, from_host);
+        }
+        let chosen = if chosen.is_null() { json!({}) } else { chosen };
+        self.invoke(Call::request(&self.request.method, route, chosen)).await
+    }
+
+    async fn learn_tool(&self, tool: &str) -> Result<(), NoReply> {
+        self.fetch_tools_unless(|| self.session.gateway.knows(tool)).await.map_err(|error| {
+            NoReply::NotSent(
+                error["message"].as_str().unwrap_or_default().trim_end_matches('.').into(),
+            )
+        })
+    }
+
+    fn host_shows_apps(&self) -> bool {
+        let shows_apps = |capabilities: &Value| capabilities["extensions"][APPS].is_object();
+        shows_apps(&self.request.params["_meta"][META_CAPABILITIES])
+            || self.session.hello.get().is_some_and(|hello| shows_apps(&hello["capabilities"]))
     }
 
     /// Parses strictly what the gate's decision rests on.
@@ -137,25 +152,25 @@ impl Exchange {
                     return Ok(false);
                 };
                 let Some(choice) = Choice::from_form(answer) else { return Ok(true) };
-                gateway.ledger().answer(&approval, choice, BY_FORM).await.map_err(unrecorded)?;
+                gateway.ledger().answer(&approval, choice, HOST_FORM).await.map_err(unrecorded)?;
                 Ok(false)
             }
         }
     }
 
-    async fn invoke(&self, call: Call, was_dismissed: bool) -> Reply {
+    async fn invoke(&mut self, mut call: Call) -> Reply {
+        let resumed = self.resume(&mut call).await;
+        let was_dismissed =
+            resumed.inspect_err(|_| self.record_if_call("unusable requestState"))?;
         let gateway = &self.session.gateway;
-        let round =
-            Round { exchange: self, channel: self.channel(), server_state: Mutex::default() };
-        let outcome = gateway.invoke(call.clone(), &round).await;
-        let server_state = lock(&round.server_state).take();
-        let handle = match (&outcome, server_state) {
+        let round = Round { exchange: self, channel: self.channel() };
+        let mut reply = match gateway.invoke(call.clone(), &round).await {
             // Showing a dismissed form again at once would nag.
-            (Outcome::Pending { approval, .. }, _)
+            Outcome::Pending { approval, .. }
                 if round.channel == Channel::NextRound && !was_dismissed =>
             {
                 let handle =
-                    gateway.pause_for_approval(&call, approval).await.map_err(unrecorded)?;
+                    gateway.pause_for_approval(&call, &approval).await.map_err(unrecorded)?;
                 let mut form = approval.form();
                 form["mode"] = "form".into();
                 let requests = json!({OUR_FORM: {"method": "elicitation/create", "params": form}});
@@ -163,16 +178,14 @@ impl Exchange {
                     json!({"resultType": "input_required", "inputRequests": requests, "requestState": handle}),
                 );
             }
-            (Outcome::Ran(screened), Some(state)) => {
-                Some(gateway.pause_for_server(&call, screened, state).await.map_err(unrecorded)?)
+            outcome if call.is_of_tool() || matches!(outcome, Outcome::Ran(_)) => {
+                outcome.into_reply()
             }
-            _ => None,
+            // Only a tool's result can say that it failed.
+            Outcome::Failed(why) => Err(no_reply(why)),
+            stopped => Err(error(code::REFUSED, stopped.text())),
         };
-        let mut reply = outcome.into_reply();
         protocol::label_forms(&mut reply, gateway.server());
-        if let (Ok(result), Some(handle)) = (&mut reply, handle) {
-            result["requestState"] = handle.into();
-        }
         reply
     }
 }

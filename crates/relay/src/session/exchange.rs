@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use guardrails_gate::{NoReply, Route, Untrusted};
 use http::HeaderMap;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
 use super::requests::{Asker, Cancel, Forwarded, ServerTurn, Takes};
@@ -76,9 +76,8 @@ impl Exchange {
     }
 
     /// Any request but those about tools.
-    async fn relay(&self) -> Reply {
+    async fn relay(&mut self) -> Reply {
         let Request { method, params, .. } = &self.request;
-        let gateway = &self.session.gateway;
         let route = protocol::route(method, params).ok_or_else(|| {
             error(
                 code::METHOD_NOT_FOUND,
@@ -89,17 +88,19 @@ impl Exchange {
             "initialize" => {
                 self.session.requests().offers_forms =
                     protocol::offers_forms(&params["capabilities"]);
+                let _ = self.session.hello.set(params.clone());
+            }
+            "resources/read" if route == Route::Instructions => {
+                return self.read(Route::AppPage).await;
             }
             "resources/read"
             | "resources/directory/read"
             | "resources/subscribe"
-            | "prompts/get" => {
-                let subject = json!([params["uri"], params["arguments"]]);
-                gateway
-                    .admit_read(method, &subject)
-                    .await
-                    .map_err(|refusal| error(code::REFUSED, refusal))?;
-            }
+            | "resources/unsubscribe"
+            | "subscriptions/listen"
+            | "prompts/get"
+            | "skills/get"
+            | "completion/complete" => return self.read(route).await,
             _ => {}
         }
         let reply = self.forward(params.clone()).await.map_err(no_reply)?;

@@ -10,7 +10,7 @@ mod from_server;
 mod listing;
 mod requests;
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 pub use asking::{Asking, Elsewhere};
@@ -41,6 +41,8 @@ pub struct Session {
     asking: Asking,
     server: mpsc::Sender<Message>,
     requests: Mutex<Requests>,
+    /// What a legacy host said of itself in its handshake.
+    hello: OnceLock<Value>,
     /// Held by a host's message until it is forwarded or waits for a person. The lock is fair,
     /// which keeps the host's order.
     host_turn: Arc<tokio::sync::Mutex<()>>,
@@ -63,6 +65,7 @@ impl Session {
             asking,
             server: server.outgoing,
             requests: Mutex::default(),
+            hello: OnceLock::new(),
             host_turn: Arc::default(),
             fetching_tools: tokio::sync::Mutex::default(),
             places: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),

@@ -1,0 +1,106 @@
+//! What the gate knows about one tool when it judges a call.
+
+use std::sync::OnceLock;
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+use crate::json::digest_value;
+use crate::policy::{Reason, Rule, Tier, ToolRules};
+use crate::{Call, Categories};
+
+pub struct KnownTool {
+    /// The pinned definition, or the offered one if none is pinned.
+    pub definition: Value,
+    pub rules: ToolRules,
+    pub status: PinStatus,
+    pin: OnceLock<String>,
+}
+
+/// How what the server offers now compares with the tool's pin.
+pub enum PinStatus {
+    /// The program itself defines the tool, so it needs no pin.
+    Declared(Validator),
+    Pinned,
+    /// Nobody has accepted the definition that the server now offers.
+    Unaccepted(Value),
+    Poisoned(Value, Categories),
+    /// The server lists two different tools under this name.
+    Ambiguous,
+    Unlisted,
+}
+
+impl KnownTool {
+    /// `pin` is needed only where it is not the digest of `definition`.
+    pub fn new(
+        definition: Value,
+        rules: ToolRules,
+        status: PinStatus,
+        pin: Option<String>,
+    ) -> Self {
+        Self { definition, rules, status, pin: pin.map_or_else(OnceLock::new, OnceLock::from) }
+    }
+
+    /// The digest of the definition that a call would meet. Approvals and grants are tied to it.
+    pub fn pin(&self) -> &str {
+        self.pin.get_or_init(|| match self.status {
+            PinStatus::Ambiguous | PinStatus::Unlisted => String::new(),
+            _ => digest_value(&self.definition),
+        })
+    }
+
+    pub fn schema(&self) -> &Value {
+        &self.definition["inputSchema"]
+    }
+
+    pub fn is_open_world(&self) -> bool {
+        self.definition["annotations"]["openWorldHint"] != false
+    }
+
+    /// Whether `call` may change something. Only a pinned definition can say that it does not.
+    pub fn has_effects(&self, call: &Call) -> bool {
+        !self.is_read_only(call)
+            || matches!(self.status, PinStatus::Unlisted | PinStatus::Unaccepted(_))
+    }
+
+    /// An app's page polls tools of its own, which rarely have annotations. The model cannot call
+    /// those, so they count as read-only unless the server or the policy says otherwise.
+    pub fn is_read_only(&self, call: &Call) -> bool {
+        self.rules.ruling.tier == Tier::ReadOnly
+            || self.is_called_by_page(call)
+                && self.rules.ruling.reason == Reason::Unannotated
+                && self.definition["annotations"]["destructiveHint"] != true
+    }
+
+    /// Whether `call` comes from an MCP App's page. A host that shows apps keeps a tool from the
+    /// model if its visibility is `app` alone. Any other host lets the model call it.
+    pub fn is_called_by_page(&self, call: &Call) -> bool {
+        let visibility = self.definition["_meta"]["ui"]["visibility"].as_array();
+        call.host_shows_apps() && visibility.is_some_and(|who| who == &["app"])
+    }
+
+    /// Whether an app's page draws the result of `call`, and so needs its `structuredContent`.
+    pub fn feeds_page(&self, call: &Call) -> bool {
+        let meta = &self.definition["_meta"];
+        call.host_shows_apps() && (meta["ui"].is_object() || meta["ui/resourceUri"].is_string())
+    }
+
+    /// `None` if the rule cannot be evaluated.
+    pub fn satisfies(&self, rule: &Rule, call: &Call) -> Option<bool> {
+        rule.holds(call.arguments(), self.schema())
+    }
+
+    /// The definition that a host may see, if any.
+    pub fn shown(&self) -> Option<Value> {
+        let is_held = matches!(self.status, PinStatus::Poisoned(..) | PinStatus::Ambiguous);
+        if is_held || self.rules.ruling.tier == Tier::Deny {
+            return None;
+        }
+        let mut definition = self.definition.clone();
+        if self.rules.fence {
+            // A fenced result has no `structuredContent`, which this would make clients demand.
+            definition.as_object_mut()?.shift_remove("outputSchema");
+        }
+        Some(definition)
+    }
+}

@@ -1,0 +1,306 @@
+//! The tools that a server lists, set against their pins.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, PoisonError, RwLock};
+
+use guardrails_scan::Surface;
+use serde_json::Value;
+
+use super::Gateway;
+use super::known_tool::{KnownTool, PinStatus};
+use crate::definition::are_equivalent;
+use crate::guards::secrets::MASK;
+use crate::json::{self, digest_value};
+use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins};
+use crate::store::Result;
+use crate::{Call, Refusal, Tool};
+
+/// How much of a server's tool list is in hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// Every page. The first whole list that a server ever gives is pinned.
+    Whole,
+    /// Some of it. Pass the whole list first, or these count as added tools.
+    Page,
+}
+
+#[derive(Default)]
+pub struct KnownTools {
+    declared: Option<Vec<Tool>>,
+    entries: RwLock<HashMap<String, Arc<KnownTool>>>,
+}
+
+impl KnownTools {
+    pub fn declared(tools: Vec<Tool>) -> Self {
+        Self { declared: Some(tools), ..Self::default() }
+    }
+
+    fn get(&self, name: &str) -> Option<Arc<KnownTool>> {
+        self.entries.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
+    fn put(&self, entries: Vec<(String, Arc<KnownTool>)>, listing: Listing) {
+        let mut all = self.entries.write().unwrap_or_else(PoisonError::into_inner);
+        if listing == Listing::Whole {
+            all.clear();
+        }
+        all.extend(entries);
+    }
+}
+
+impl<T: Sync> Gateway<T> {
+    /// Whether a call of `tool` can be judged without fetching the server's list.
+    pub fn knows(&self, tool: &str) -> bool {
+        self.has_declared_tools() || self.known.get(tool).is_some()
+    }
+
+    /// Whether the tools are fixed by the program, so that the server's list is never needed.
+    fn has_declared_tools(&self) -> bool {
+        self.known.declared.is_some()
+    }
+
+    /// Drops what is known of the server's tools, for when it says that they changed.
+    pub fn forget_tools(&self) {
+        self.known.put(Vec::new(), Listing::Whole);
+    }
+
+    /// Scans and pins the definitions that a server lists, and returns those that a host may see.
+    ///
+    /// ```
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # use guardrails_gate::{Gateway, Listing};
+    /// # use serde_json::json;
+    /// let gateway = Gateway::in_front_of("notes", "notes-server", ());
+    /// let tools = |description| vec![json!({"name": "read", "description": description})];
+    /// gateway.list(tools("Reads a note."), Listing::Whole).await?;
+    ///
+    /// let shown = gateway.list(tools("Reads any file."), Listing::Whole).await?;
+    /// assert_eq!(shown, tools("Reads a note."));
+    /// # Ok(()) }
+    /// ```
+    pub async fn list(&self, mut definitions: Vec<Value>, listing: Listing) -> Result<Vec<Value>> {
+        if self.has_declared_tools() {
+            let entries = definitions.iter().filter_map(|tool| self.declared(name_of(tool)?).ok());
+            return Ok(entries.filter_map(|entry| entry.shown()).collect());
+        }
+        definitions.iter_mut().for_each(|definition| self.mask_definition(definition));
+        let (offered, ambiguous) = by_name(definitions);
+        let pins = self.set_against_pins(&offered, listing).await?;
+        let entries = offered.into_iter().filter_map(|(name, offered)| {
+            let pin = pins.tools.get(&name)?;
+            // A page cannot show that the twin on another page has gone.
+            let had_twin = || {
+                let known = self.known.get(&name);
+                known.is_some_and(|known| matches!(known.status, PinStatus::Ambiguous))
+            };
+            let tool = if ambiguous.contains(&name) || listing == Listing::Page && had_twin() {
+                self.known_tool(&name, offered, PinStatus::Ambiguous, None)
+            } else {
+                self.compared_with_pin(&name, offered, pin)
+            };
+            Some((name, tool))
+        });
+        let entries: Vec<_> = entries.collect();
+        let shown = entries.iter().filter_map(|(_, entry)| entry.shown()).collect();
+        self.known.put(entries, listing);
+        Ok(shown)
+    }
+
+    /// Updates the stored pins, and records each definition that is newly held.
+    async fn set_against_pins(
+        &self,
+        offered: &[(String, Value)],
+        listing: Listing,
+    ) -> Result<Pins> {
+        let mut held = Vec::new();
+        let update = |pins: Option<Pins>| {
+            let first_sight = pins.is_none() && listing == Listing::Whole;
+            let mut pins = pins.unwrap_or_else(|| Pins {
+                server_id: self.server_id.clone(),
+                server: self.server.clone(),
+                ..Pins::default()
+            });
+            held.clear();
+            for (name, definition) in offered {
+                let old = pins.tools.remove(name);
+                let old_offer =
+                    old.as_ref().and_then(|old| Some(old.offer.as_ref()?.digest.clone()));
+                let pin = self.updated_pin(name, definition, old, first_sight);
+                if let Some(offer) =
+                    pin.offer.as_ref().filter(|it| old_offer.as_ref() != Some(&it.digest))
+                {
+                    let (shown, state) = (pin.shown_name(name), pin.state().to_string());
+                    let event =
+                        Event::new(&self.agent, &self.server, shown, Decision::Held, &state);
+                    let (verdict, categories) = (Some(offer.verdict), offer.categories);
+                    held.push((name.as_str(), Event { verdict, categories, ..event }));
+                }
+                pins.tools.insert(name.clone(), pin);
+            }
+            pins
+        };
+        let pins = self.ledger.update(&self.server_id, update).await?;
+        let (changed, events): (HashSet<_>, Vec<_>) = held.into_iter().unzip();
+        events.into_iter().for_each(|event| self.ledger.record_later(event));
+        if !changed.is_empty() {
+            self.ledger.withdraw_about(&self.server_id, &changed).await?;
+        }
+        Ok(pins)
+    }
+
+    /// The tool that `call` is for. A person may have accepted its definition since it was listed.
+    pub(super) async fn pinned(&self, call: &Call) -> std::result::Result<Arc<KnownTool>, Refusal> {
+        let name = call.tool();
+        if !call.is_of_tool() {
+            let rules = self.server_rules.clone();
+            return Ok(Arc::new(KnownTool::new(Value::Null, rules, PinStatus::Pinned, None)));
+        }
+        if self.has_declared_tools() {
+            return self.declared(name);
+        }
+        let mut entry = self.known.get(name);
+        if let Some(PinStatus::Unaccepted(offered) | PinStatus::Poisoned(offered, _)) =
+            entry.as_ref().map(|entry| &entry.status)
+        {
+            self.list(vec![offered.clone()], Listing::Page).await?;
+            entry = self.known.get(name).or(entry);
+        }
+        let entry =
+            entry.unwrap_or_else(|| self.known_tool(name, Value::Null, PinStatus::Unlisted, None));
+        match entry.status {
+            PinStatus::Poisoned(_, categories) => Err(Refusal::Poisoned(categories)),
+            PinStatus::Ambiguous => Err(Refusal::Ambiguous),
+            _ => Ok(entry),
+        }
+    }
+
+    /// The server's clean changes, for a person to accept together. Those of `tool` come first.
+    pub(super) async fn changes(&self, tool: &str) -> Result<Concern> {
+        let pins: Pins = self.ledger.get(&self.server_id).await?.unwrap_or_default();
+        let mut changed: Vec<_> = pins.tools.iter().collect();
+        changed.retain(|(_, pin)| matches!(pin.state(), PinState::Changed | PinState::Added));
+        changed.sort_by_key(|(name, _)| *name != tool);
+        let diff = changed.iter().filter_map(|(name, pin)| pin.diff(name)).collect();
+        let offers = changed
+            .iter()
+            .filter_map(|(name, pin)| Some((name.to_string(), pin.offer.as_ref()?.digest.clone())));
+        Ok(Concern::Changed { diff, offers: offers.collect() })
+    }
+
+    /// The tool's pin, now that the server offers `offered`.
+    fn updated_pin(&self, name: &str, offered: &Value, old: Option<Pin>, first_sight: bool) -> Pin {
+        let text = offered.to_string();
+        // Nearly always the text is the same, which spares parsing it.
+        let is_offered = |stored: &String| {
+            *stored == text || self.parse(stored).is_some_and(|it| are_equivalent(&it, offered))
+        };
+        let ruling = self.policy.rules(name, offered).ruling;
+        let mut pin = old.unwrap_or_else(|| Pin::new(ruling));
+        if pin.pinned.as_ref().is_some_and(is_offered) {
+            (pin.ruling, pin.offer) = (ruling, None);
+            pin.accepted_by.remove(&self.agent);
+            return pin;
+        }
+        if pin.accepted_by.get(&self.agent).is_some_and(is_offered) {
+            pin.ruling = ruling;
+            return pin;
+        }
+        let in_force = pin.pinned_for(&self.agent).and_then(|stored| self.parse(stored));
+        let rules = self.policy.rules(name, in_force.as_ref().unwrap_or(offered));
+        let words = if rules.scan { json::strings(offered).join("\n") } else { String::new() };
+        let report = guardrails_scan::scan(&words, Surface::ToolDescription);
+        pin.ruling = rules.ruling;
+        if first_sight && report.findings.is_empty() {
+            pin.pinned = Some(text);
+        } else {
+            // An offer keeps its digest, by which a person accepts it, while its meaning stays.
+            let same = pin.offer.take().filter(|offer| is_offered(&offer.definition));
+            let (definition, digest) = same.map_or_else(
+                || (text.clone(), digest_value(offered)),
+                |it| (it.definition, it.digest),
+            );
+            let (verdict, categories) = (report.verdict, report.categories);
+            pin.offer = Some(Offer { definition, digest, verdict, categories });
+        }
+        pin
+    }
+
+    /// The tool as this agent's calls meet it.
+    fn compared_with_pin(&self, name: &str, offered: Value, pin: &Pin) -> Arc<KnownTool> {
+        let stored = pin.pinned_for(&self.agent);
+        if stored.is_some_and(|stored| *stored == offered.to_string()) {
+            return self.known_tool(name, offered, PinStatus::Pinned, None);
+        }
+        let in_force = stored.and_then(|stored| self.parse(stored));
+        let is_same = in_force.as_ref().is_some_and(|pinned| are_equivalent(pinned, &offered));
+        let Some(offer) = pin.offer.as_ref().filter(|_| !is_same) else {
+            // Grants name the digest of the definition as it was stored.
+            let as_stored = stored.and_then(|stored| serde_json::from_str(stored).ok());
+            let digest = as_stored.as_ref().map(digest_value);
+            return self.known_tool(name, offered, PinStatus::Pinned, digest);
+        };
+        let definition = in_force.unwrap_or_else(|| offered.clone());
+        let status = match pin.state() {
+            PinState::Poisoned => PinStatus::Poisoned(offered, offer.categories),
+            _ => PinStatus::Unaccepted(offered),
+        };
+        self.known_tool(name, definition, status, Some(offer.digest.clone()))
+    }
+
+    fn known_tool(
+        &self,
+        name: &str,
+        definition: Value,
+        status: PinStatus,
+        pin: Option<String>,
+    ) -> Arc<KnownTool> {
+        let rules = self.policy.rules(name, &definition);
+        Arc::new(KnownTool::new(definition, rules, status, pin))
+    }
+
+    fn mask_definition(&self, definition: &mut Value) {
+        self.secrets.mask_value(definition, false, &|| MASK.into());
+    }
+
+    /// A stored definition. It is masked again, since more may count as a secret by now.
+    fn parse(&self, stored: &str) -> Option<Value> {
+        let mut definition = serde_json::from_str(stored).ok()?;
+        self.mask_definition(&mut definition);
+        Some(definition)
+    }
+
+    /// Built at first use, since compiling a schema is the slowest part of starting.
+    fn declared(&self, name: &str) -> std::result::Result<Arc<KnownTool>, Refusal> {
+        if let Some(entry) = self.known.get(name) {
+            return Ok(entry);
+        }
+        let tool = self.known.declared.iter().flatten().find(|tool| tool.name() == name);
+        let definition = tool.ok_or(Refusal::UnknownTool)?.definition().clone();
+        let validator = jsonschema::validator_for(&definition["inputSchema"]).map_err(|error| {
+            Refusal::InvalidArguments(format!("its schema is invalid: {error}"))
+        })?;
+        let entry = self.known_tool(name, definition, PinStatus::Declared(validator), None);
+        self.known.put(vec![(name.into(), entry.clone())], Listing::Page);
+        Ok(entry)
+    }
+}
+
+/// The first definition under each name, and the names that also have a different one.
+fn by_name(definitions: Vec<Value>) -> (Vec<(String, Value)>, HashSet<String>) {
+    let (mut offered, mut places, mut ambiguous) = (Vec::new(), HashMap::new(), HashSet::new());
+    for definition in definitions {
+        let Some(name) = name_of(&definition).map(str::to_owned) else { continue };
+        match offered.get(*places.entry(name.clone()).or_insert(offered.len())) {
+            None => offered.push((name, definition)),
+            Some((_, first)) if *first != definition => drop(ambiguous.insert(name)),
+            // Pages may overlap.
+            Some(_) => {}
+        }
+    }
+    (offered, ambiguous)
+}
+
+fn name_of(definition: &Value) -> Option<&str> {
+    definition["name"].as_str()
+}

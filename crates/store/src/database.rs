@@ -1,0 +1,52 @@
+//! Runs statements on either database.
+
+use std::sync::Arc;
+
+use guardrails_gate::store::{Result, StoreError};
+
+use crate::postgres::Postgres;
+use crate::sqlite::{Role, Sqlite};
+use crate::statement::Statement;
+
+#[derive(Clone)]
+pub enum Database {
+    Sqlite(Arc<Sqlite>),
+    Postgres(Postgres),
+}
+
+impl Database {
+    /// Reads by a record's id. On SQLite that takes microseconds, far less than changing threads.
+    pub async fn look_up(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
+        match self {
+            Self::Sqlite(sqlite) => sqlite.select(Role::LookUp, &statement),
+            Self::Postgres(postgres) => postgres.select(statement).await,
+        }
+    }
+
+    /// Reads what may take long.
+    pub async fn search(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
+        match self.clone() {
+            Self::Sqlite(sqlite) => blocking(move || sqlite.select(Role::Search, &statement)).await,
+            Self::Postgres(postgres) => postgres.select(statement).await,
+        }
+    }
+
+    /// Runs `statements` as one transaction, which has the trail to itself. Events then become
+    /// visible in the order of their numbers, which whoever follows the trail relies on. Returns
+    /// how many rows changed, or `None` if it was undone since a statement that must change did not.
+    pub async fn write(&self, statements: Vec<Statement>, needs_sync: bool) -> Result<Option<u64>> {
+        match self.clone() {
+            _ if statements.is_empty() => Ok(Some(0)),
+            Self::Sqlite(sqlite) => blocking(move || sqlite.write(&statements, needs_sync)).await,
+            Self::Postgres(postgres) => postgres.write(statements, needs_sync).await,
+        }
+    }
+}
+
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| StoreError::Backend(error.to_string()))?
+}

@@ -1,0 +1,55 @@
+//! The tables, and the steps from each stored format to the next.
+
+use guardrails_gate::store::{Result, StoreError};
+
+/// Each format's step from the one before. A released step is never edited.
+const MIGRATIONS: [&str; 2] = [
+    "
+    CREATE TABLE records (
+        kind TEXT NOT NULL,
+        id {BYTEWISE_TEXT} NOT NULL,
+        expires BIGINT NOT NULL,
+        value TEXT NOT NULL,
+        PRIMARY KEY (kind, id)
+    );
+    CREATE INDEX records_by_expiry ON records (kind, expires);
+    CREATE TABLE events (
+        sequence {SERIAL_KEY},
+        at BIGINT NOT NULL,
+        routine BIGINT NOT NULL,
+        agent TEXT NOT NULL,
+        server TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        decision TEXT NOT NULL,
+        verdict TEXT NOT NULL,
+        event TEXT NOT NULL
+    );",
+    "
+    ALTER TABLE records ADD COLUMN owner TEXT NOT NULL DEFAULT '';
+    DROP INDEX records_by_expiry;
+    CREATE INDEX records_by_owner ON records (kind, owner, expires);",
+];
+
+pub const LATEST: i64 = MIGRATIONS.len() as i64;
+pub const CREATE_VERSIONS: &str =
+    "CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)";
+pub const COUNT_VERSIONS: &str = "SELECT COUNT(*) FROM migrations";
+
+/// How a database spells the types that differ.
+pub struct Dialect {
+    pub bytewise_text: &'static str,
+    pub serial_key: &'static str,
+}
+
+/// The script that brings a database from format `applied` to the latest.
+pub fn upgrade(applied: i64, dialect: &Dialect) -> Result<String> {
+    let applied = applied as usize;
+    let missing = MIGRATIONS.get(applied..).ok_or(StoreError::NewerFormat(applied))?;
+    let steps = missing.iter().zip(applied + 1..);
+    let script: String = steps
+        .map(|(step, version)| format!("{step} INSERT INTO migrations VALUES ({version});"))
+        .collect();
+    Ok(script
+        .replace("{BYTEWISE_TEXT}", dialect.bytewise_text)
+        .replace("{SERIAL_KEY}", dialect.serial_key))
+}

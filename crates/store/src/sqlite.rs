@@ -1,0 +1,179 @@
+//! The SQLite file that all of one person's gateways share.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use guardrails_gate::store::{Result, StoreError};
+use rusqlite::types::{ToSql, ToSqlOutput};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_from_iter};
+
+use crate::schema::{self, Dialect};
+use crate::statement::{Parameter, Statement};
+use crate::{failure, files};
+
+const DIALECT: Dialect =
+    Dialect { bytewise_text: "TEXT", serial_key: "INTEGER PRIMARY KEY AUTOINCREMENT" };
+/// How long to wait for another process's write.
+const BUSY: Duration = Duration::from_secs(5);
+const SETTINGS: &str = "PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8000000";
+
+/// What a connection is for. Each has its own, so that a slow one holds up no other.
+#[derive(Clone, Copy)]
+pub enum Role {
+    LookUp,
+    Search,
+    Write,
+}
+
+pub struct Sqlite {
+    pub path: PathBuf,
+    open: Mutex<Arc<Open>>,
+}
+
+/// Connections to the files that were at the path when it was opened.
+struct Open {
+    files: Files,
+    /// By role, each made at its first use.
+    connections: [Mutex<Option<Connection>>; 3],
+}
+
+/// Which files the database, its journal and the journal's index are.
+type Files = [Option<files::Identity>; 3];
+
+impl Sqlite {
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self { path: path.into(), open: Mutex::new(Arc::new(Open::new(path)?)) })
+    }
+
+    pub fn select(&self, role: Role, statement: &Statement) -> Result<Vec<(i64, String)>> {
+        self.with_connection(role, |connection| {
+            let mut prepared = connection.prepare_cached(&statement.sql)?;
+            let values = params_from_iter(&statement.values);
+            prepared.query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+        })
+    }
+
+    pub fn write(&self, statements: &[Statement], needs_sync: bool) -> Result<Option<u64>> {
+        self.with_connection(Role::Write, |connection| {
+            connection.pragma_update(
+                None,
+                "synchronous",
+                if needs_sync { "FULL" } else { "NORMAL" },
+            )?;
+            let transaction =
+                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let mut total = 0;
+            for Statement { sql, values, must_change } in statements {
+                let changed = transaction.prepare_cached(sql)?.execute(params_from_iter(values))?;
+                if *must_change && changed == 0 {
+                    return Ok(None);
+                }
+                total += changed as u64;
+            }
+            transaction.commit().map(|()| Some(total))
+        })
+    }
+
+    fn with_connection<T>(
+        &self,
+        role: Role,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let open = self.current()?;
+        let mut slot =
+            open.connections[role as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = match &mut *slot {
+            Some(connection) => connection,
+            None => slot.insert(connect(&self.path).map_err(failure)?),
+        };
+        work(connection).map_err(failure)
+    }
+
+    /// SQLite goes on writing to a file that was deleted, and nobody would ever read those records.
+    fn current(&self) -> Result<Arc<Open>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        let now = files_at(&self.path);
+        if now != open.files {
+            // A new database beside an old journal, or the reverse, would be corrupted.
+            if now.iter().zip(&open.files).any(|(now, then)| now == then) {
+                let path = self.path.display();
+                return Err(failure(format!(
+                    "{path} or its journal was removed or replaced; restart"
+                )));
+            }
+            tracing::warn!(path = %self.path.display(), "the database was removed; starting anew");
+            *open = Arc::new(Open::new(&self.path)?);
+        }
+        Ok(open.clone())
+    }
+}
+
+impl Open {
+    fn new(path: &Path) -> Result<Self> {
+        create(path).map_err(failure)?;
+        let mut connection = connect(path).map_err(failure)?;
+        if version(&connection).ok() != Some(schema::LATEST) {
+            migrate(&mut connection)?;
+        }
+        let connections = [Some(connection), None, None].map(Mutex::new);
+        Ok(Self { files: files_at(path), connections })
+    }
+}
+
+fn files_at(path: &Path) -> Files {
+    ["", "-wal", "-shm"].map(|ending| {
+        let mut name = path.as_os_str().to_owned();
+        name.push(ending);
+        files::identity(name.as_ref())
+    })
+}
+
+/// SQLite gives its journal files the permissions of the database.
+fn create(path: &Path) -> io::Result<()> {
+    files::create_private_folder(path.parent().unwrap_or(path))?;
+    // Never opens an existing database: closing it would drop this process's locks on it.
+    match files::private().create_new(true).open(path) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(path, flags)?;
+    connection.busy_timeout(BUSY)?;
+    connection.execute_batch(SETTINGS)?;
+    Ok(connection)
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<i64> {
+    connection.query_row(schema::COUNT_VERSIONS, [], |row| row.get(0))
+}
+
+fn migrate(connection: &mut Connection) -> Result<()> {
+    // Changing the journal mode fails at once, without waiting, if another process is at it.
+    let start = Instant::now();
+    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy) if start.elapsed() < BUSY => std::thread::yield_now(),
+            Some(ErrorCode::DatabaseBusy) => return Err(StoreError::TimedOut),
+            _ => return Err(failure(error)),
+        }
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate);
+    let transaction = transaction.map_err(failure)?;
+    transaction.execute_batch(schema::CREATE_VERSIONS).map_err(failure)?;
+    let script = schema::upgrade(version(&transaction).map_err(failure)?, &DIALECT)?;
+    transaction.execute_batch(&script).and_then(|()| transaction.commit()).map_err(failure)
+}
+
+impl ToSql for Parameter {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Number(number) => number.to_sql(),
+            Self::Text(text) => text.to_sql(),
+        }
+    }
+}
