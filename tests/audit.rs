@@ -67,10 +67,8 @@ fn a_call_that_stops_short_of_the_gate_has_its_line() {
     let home = Home::new();
     let mut gateway = home.wrap("files", &[]).modern(false);
     gateway.call("read", json!({}));
-    for _ in 0..2 {
-        let request = gateway.server.receive();
-        gateway.server.reply(&request, json!({"tools": [], "nextCursor": "again"}));
-    }
+    let listing = gateway.server.receive();
+    gateway.server.reply(&listing, json!("no list"));
     gateway.refusal();
 
     let call = |id: u64, key: &str, value: Value| {

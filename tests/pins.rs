@@ -181,11 +181,11 @@ fn a_list_whose_pages_never_end_fails_the_call() {
     let home = Home::new();
     let mut gateway = home.wrap("files", &[]).legacy(true);
     gateway.call("read", json!({}));
-    for _ in 0..2 {
+    for page in (0..1000).map(|page| page.to_string()) {
         let request = gateway.server.receive();
-        gateway.server.reply(&request, json!({"tools": standard_tools(), "nextCursor": "again"}));
+        gateway.server.reply(&request, json!({"tools": [{"name": page}], "nextCursor": page}));
     }
-    assert!(gateway.refusal().contains("circle"));
+    assert!(gateway.refusal().contains("over 1000 pages"));
     gateway.runs("read", json!({}), "the next call works");
 }
 
