@@ -122,9 +122,16 @@ pub fn severity(level: &Value) -> Option<usize> {
 }
 
 /// Limits a server's result as [`narrow_request`] does a request.
-pub fn narrow_result(method: &str, result: &mut Value) -> Result<(), &'static str> {
-    if !matches!(result["resultType"].as_str(), None | Some("complete" | "input_required")) {
-        return Err("the server answered with a kind of result that was not negotiated");
+pub fn narrow_result(
+    method: &str,
+    is_modern: bool,
+    result: &mut Value,
+) -> Result<(), &'static str> {
+    match result["resultType"].as_str() {
+        None | Some("complete" | "input_required") => {}
+        // The legacy era gives the field no meaning, so a server may have a use of its own for it.
+        Some(kind) if !is_modern && kind != "task" => drop(remove(result, "resultType")),
+        Some(_) => return Err("the server answered with a kind of result that was not negotiated"),
     }
     if method == "initialize" && !is_known_version(&result["protocolVersion"]) {
         return Err("the server speaks a protocol version that the gateway does not know");

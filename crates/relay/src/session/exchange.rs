@@ -175,7 +175,9 @@ impl Exchange {
         self.keep_server_turn(turn);
         let mut reply = reply?;
         if let Ok(result) = &mut reply {
-            protocol::narrow_result(method, result).map_err(|why| NoReply::Unknown(why.into()))?;
+            let is_modern = protocol::is_modern(&self.request.params);
+            protocol::narrow_result(method, is_modern, result)
+                .map_err(|why| NoReply::Unknown(why.into()))?;
         }
         Ok(reply)
     }
