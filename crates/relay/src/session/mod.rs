@@ -5,6 +5,7 @@
 
 mod asking;
 mod call;
+mod channel;
 mod exchange;
 mod from_server;
 mod listing;
