@@ -267,7 +267,8 @@ fn requests_sent_just_before_the_input_ends_are_answered() {
 #[cfg(unix)]
 mod child {
     use std::io::{BufRead, BufReader, Read};
-    use std::process::{Child, ChildStderr, Command, Stdio};
+    use std::os::unix::process::CommandExt;
+    use std::process::{Child, ChildStderr, Command, ExitStatus, Stdio};
 
     use super::*;
 
@@ -276,7 +277,7 @@ mod child {
         let script = r#"trap '' TERM; sleep 100 & echo "$GREETING" >&2; sleep 100"#;
         let mut wrap = home.command(&["wrap", "--", "sh", "-c", script]);
         wrap.env("GREETING", "inherited").stdin(Stdio::piped()).stdout(Stdio::piped());
-        let mut wrap = wrap.stderr(Stdio::piped()).spawn().unwrap();
+        let mut wrap = wrap.stderr(Stdio::piped()).process_group(0).spawn().unwrap();
         let mut stderr = BufReader::new(wrap.stderr.take().unwrap());
         let mut line = String::new();
         stderr.read_line(&mut line).unwrap();
@@ -285,10 +286,15 @@ mod child {
     }
 
     /// Standard error ends only when no process is left that holds it.
-    fn assert_group_ends(mut wrap: Child, mut stderr: impl Read + Send + 'static) {
+    fn await_group_end(mut wrap: Child, mut stderr: impl Read + Send + 'static) -> ExitStatus {
         let reading = std::thread::spawn(move || stderr.read_to_end(&mut Vec::new()));
         eventually("the group to end", || reading.is_finished().then_some(()));
-        assert!(wrap.wait().unwrap().success());
+        wrap.wait().unwrap()
+    }
+
+    fn kill(arguments: &str) {
+        let kill = format!("kill {arguments}");
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
     }
 
     #[test]
@@ -296,16 +302,48 @@ mod child {
         let home = Home::new();
         let (mut wrap, stderr) = stubborn(&home);
         drop(wrap.stdin.take());
-        assert_group_ends(wrap, stderr);
+        assert!(await_group_end(wrap, stderr).success());
     }
 
     #[test]
     fn its_process_group_ends_on_sigterm() {
         let home = Home::new();
         let (wrap, stderr) = stubborn(&home);
-        let kill = format!("kill {}", wrap.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        assert_group_ends(wrap, stderr);
+        kill(&wrap.id().to_string());
+        assert!(await_group_end(wrap, stderr).success());
+    }
+
+    #[test]
+    fn its_process_group_ends_when_the_gateway_or_the_gateways_group_is_killed() {
+        for sign in ["", "-"] {
+            let home = Home::new();
+            let (mut wrap, stderr) = stubborn(&home);
+            // An answer shows that the gateway has finished starting the server.
+            let mut host = Peer::new(wrap.stdout.take().unwrap(), wrap.stdin.take().unwrap());
+            host.request(1, "unknown", json!({}));
+            host.receive();
+            kill(&format!("-s KILL -- {sign}{}", wrap.id()));
+            assert_eq!(await_group_end(wrap, stderr).code(), None);
+        }
+    }
+
+    #[test]
+    fn under_a_host_in_a_terminal_it_is_not_stopped_by_job_control() {
+        let answer = r#"read -r _; echo '{"jsonrpc":"2.0","id":1,"result":{"up":1}}'; read -r _"#;
+        let ping = r#"{"jsonrpc":"2.0","id":7,"method":"ping"}"#;
+        for (options, first) in [("-ic", ""), ("-c", "stty sane </dev/tty;")] {
+            let home = Home::new();
+            let wrap = home.command(&[]);
+            let mut host = Command::new("sh");
+            host.env_clear().envs(wrap.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            host.args(["-c", r#"(echo "$0"; read -r _) | "$@""#, ping, BINARY, "wrap", "--"]);
+            host.args(["bash", "--norc", options, &format!("{first} {answer}")]);
+            let patience = Some(PATIENCE.as_millis() as u64);
+            let mut terminal = rexpect::session::spawn_command(host, patience).unwrap();
+            terminal.exp_string(r#""id":7,"result":{"up":1}"#).unwrap();
+            terminal.send_line("").unwrap();
+            terminal.exp_eof().unwrap();
+        }
     }
 
     #[test]

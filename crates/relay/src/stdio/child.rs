@@ -13,6 +13,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::lines::{self, Lines};
+#[cfg(unix)]
+use super::watchdog::Watchdog;
 use crate::connection::QUEUE;
 use crate::{Connection, Incoming};
 
@@ -29,8 +31,8 @@ pub struct Launch {
     pub environment: Option<Vec<(OsString, OsString)>>,
 }
 
-/// Starts a server in a process group of its own, which ends with the connection. It inherits
-/// standard error.
+/// Starts a server in a process group of its own, which ends with the connection, or with this
+/// process however that ends. It inherits standard error.
 pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
     start(launch, limit, Stdio::inherit).map(|(connection, _)| connection)
 }
@@ -69,14 +71,22 @@ fn start(
         }
     });
     command.wrap(KillOnDrop);
+    // In the host's session, a group of its own would be a background job of the host's terminal,
+    // and be stopped as soon as it used that terminal, as an interactive shell does.
     #[cfg(unix)]
-    command.wrap(process_wrap::tokio::ProcessGroup::leader());
-    #[cfg(target_os = "linux")]
-    command.wrap(process_wrap::tokio::PropagateThreadDeath::default());
+    command.wrap(process_wrap::tokio::ProcessSession);
     #[cfg(windows)]
     command.wrap(process_wrap::tokio::JobObject);
 
+    #[cfg(unix)]
+    let watchdog = Watchdog::start();
     let mut child = command.spawn()?;
+    #[cfg(unix)]
+    let watchdog = watchdog
+        .and_then(|watchdog| watchdog.watch(child.id().ok_or(io::ErrorKind::NotFound)?))
+        .inspect_err(|error| {
+            tracing::warn!(%error, "without /bin/sh, the server may outlive a killed gateway");
+        });
     let errors = child.stderr().take();
     let pipes = child.stdout().take().zip(child.stdin().take());
     let (output, input) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
@@ -91,6 +101,10 @@ fn start(
         }
         // What it started may outlive it, and hold its output open.
         let _ = child.start_kill();
+        #[cfg(unix)]
+        if let Ok(watchdog) = watchdog {
+            watchdog.dismiss().await;
+        }
         let _ = timeout(GRACE, child.wait()).await;
         let reading = streams.abort_handle();
         if timeout(GRACE, streams).await.is_err() && stopping.is_cancelled() {

@@ -3,6 +3,8 @@
 mod child;
 mod host;
 mod lines;
+#[cfg(unix)]
+mod watchdog;
 
 pub use child::{Launch, connect, spawn, spawn_logged};
 pub use host::{Ended, serve, standard_streams};
