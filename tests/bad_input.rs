@@ -57,7 +57,7 @@ fn a_server_may_log_to_its_output_and_a_broken_reply_fails_only_its_call() {
     ] {
         gateway.server.send_line(log);
     }
-    for result in [&b"{\"a\":\"\xff\"}"[..], nested(100_000).as_bytes(), b"null", b"\"text\""] {
+    for result in [nested(100_000).as_bytes(), b"null", b"\"text\""] {
         gateway.call("read", json!({}));
         let id = gateway.forwarded()["id"].take();
         gateway.server.send_line(

@@ -243,6 +243,9 @@ fn unknown_versions_are_kept_out_of_the_negotiation() {
     gateway.server.reply(&hello, json!({"protocolVersion": "2099-01-01"}));
     assert_eq!(gateway.answered()["error"]["code"], -32603);
 
+    let oldest = json!({"protocolVersion": "2024-10-07"});
+    assert_eq!(gateway.exchange("initialize", oldest.clone(), oldest.clone())["result"], oldest);
+
     let versions = json!({"supportedVersions": ["2099-01-01", "2026-07-28"]});
     let found = gateway.exchange("server/discover", json!({"_meta": modern_meta(false)}), versions);
     assert_eq!(found["result"]["supportedVersions"], json!(["2026-07-28"]));

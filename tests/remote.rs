@@ -3,11 +3,14 @@
 mod common;
 mod web;
 
+use std::io::Write;
+use std::net::{Shutdown, TcpListener};
 use std::process::Command;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, Mutex};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use common::{ATTACK, Home, PATIENCE, standard_tools, text_result, tool, unfenced};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, ListToolsResult,
@@ -31,6 +34,7 @@ struct Server {
     gets: Receiver<Asked>,
     tools: Arc<Mutex<Vec<Value>>>,
     listings: Arc<AtomicU32>,
+    answers_pings: Arc<AtomicBool>,
 }
 
 impl Server {
@@ -38,16 +42,20 @@ impl Server {
         let ((post, posts), (get, gets)) = (channel(), channel());
         let tools = Arc::new(Mutex::new(standard_tools()));
         let listings = Arc::<AtomicU32>::default();
-        let (listed, count) = (tools.clone(), listings.clone());
+        let answers_pings = Arc::<AtomicBool>::default();
+        let (listed, count, pings) = (tools.clone(), listings.clone(), answers_pings.clone());
         let origin = web::serve(move |asked| match asked.verb.as_str() {
             _ if asked.message["method"] == "tools/list" => {
                 count.fetch_add(1, Ordering::SeqCst);
                 asked.reply(json!({"tools": *listed.lock().unwrap()}));
             }
+            _ if asked.message["method"] == "ping" && pings.load(Ordering::SeqCst) => {
+                asked.reply(json!({}));
+            }
             "GET" => drop(get.send(asked)),
             _ => drop(post.send(asked)),
         });
-        Self { url: format!("{origin}/mcp"), posts, gets, tools, listings }
+        Self { url: format!("{origin}/mcp"), posts, gets, tools, listings, answers_pings }
     }
 
     fn command(&self, home: &Home) -> Command {
@@ -189,19 +197,136 @@ fn a_stream_brings_the_servers_requests_and_is_resumed_after_its_last_whole_even
 }
 
 #[test]
-fn the_unprompted_stream_is_kept_open_and_answers_no_request() {
+fn the_unprompted_stream_is_kept_open_and_may_bring_a_reply() {
     let (home, server) = (Home::new(), Server::new());
     let mut gateway = server.legacy(&home);
     server.get().stream().write("id: 1\n\n");
     let again = server.get();
     assert_eq!(again.header("last-event-id"), Some("1"));
-    gateway.call("read", json!({}));
-    let (call, mut stream) = (server.expect("tools/call"), again.stream());
-    stream.event(call.response(text_result("stray")));
+    let mut stream = again.stream();
     stream.event(json!({"method": "notifications/resources/list_changed"}));
     assert_eq!(gateway.host.receive()["method"], "notifications/resources/list_changed");
-    call.reply(text_result("own"));
-    assert_eq!(unfenced(&gateway.result()), "own");
+    for (text, expected) in [("elsewhere", "elsewhere"), (ATTACK, "withheld (BLOCK)")] {
+        gateway.call("read", json!({}));
+        let call = server.expect("tools/call");
+        let reply = call.response(text_result(text));
+        call.status(202, &[]);
+        stream.event(reply);
+        assert!(gateway.result().contains(expected));
+    }
+}
+
+#[test]
+fn a_reply_with_a_wrong_id_counts_in_its_own_response_unless_it_is_another_requests() {
+    let (home, server) = (Home::new(), Server::new());
+    let mut gateway = server.modern(&home);
+    let reply = |id: &Value, text| json!({"id": id, "result": text_result(text)});
+    let cancelled = gateway.call("read", json!({}));
+    let abandoned = server.expect("tools/call").stream();
+    let late = abandoned.message["id"].clone();
+    gateway.host.notify("notifications/cancelled", json!({"requestId": cancelled}));
+    abandoned.expect_close();
+
+    for (id, is_own_sent, expected) in
+        [(Value::Null, false, "stray"), (Value::Null, true, "own"), (late, false, UNKNOWN)]
+    {
+        gateway.call("read", json!({}));
+        let mut stream = server.expect("tools/call").stream();
+        stream.event(reply(&id, "stray"));
+        if is_own_sent {
+            stream.event(reply(&stream.message["id"], "own"));
+        }
+        drop(stream);
+        let result = gateway.result();
+        assert!(result.starts_with(expected) || unfenced(&result) == expected, "{result}");
+    }
+}
+
+#[test]
+fn what_follows_a_reply_on_its_stream_follows_it_to_the_host() {
+    let (home, server) = (Home::new(), Server::new());
+    let mut gateway = server.legacy(&home);
+    gateway.call("read", json!({}));
+    let mut stream = server.expect("tools/call").stream();
+    let reply = stream.response(text_result("first"));
+    let news = json!({"jsonrpc": "2.0", "method": "notifications/resources/list_changed"});
+    stream.write(&format!("data: {reply}\n\ndata: {news}\n\n"));
+    assert_eq!(unfenced(&gateway.result()), "first");
+    assert_eq!(gateway.host.receive(), news);
+    stream.write(&format!("data: {news}\n\n"));
+    assert_eq!(gateway.host.receive(), news);
+}
+
+#[test]
+fn a_restart_is_survived_whatever_status_the_forgotten_session_gets() {
+    let (home, server) = (allowing_write(), Server::new());
+    let mut gateway = server.legacy(&home);
+    let no_session =
+        json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "?"}});
+    for (status, expected) in [(400, NOT_RUN), (401, NOT_RUN), (410, NOT_RUN), (500, UNKNOWN)] {
+        let restart = |method, session| {
+            server.expect(method).json(status, no_session.clone());
+            server.expect("ping").json(status, no_session.clone());
+            server.greet(session);
+        };
+        gateway.request("prompts/list", json!({}));
+        restart("prompts/list", "two");
+        let again = server.expect("prompts/list");
+        assert_eq!(again.header("mcp-session-id"), Some("two"));
+        again.reply(json!({"prompts": []}));
+        assert_eq!(gateway.host.receive()["result"], json!({"prompts": []}));
+
+        gateway.call("write", json!({}));
+        restart("tools/call", "three");
+        let refusal = gateway.result();
+        assert!(refusal.starts_with(expected), "{refusal}");
+        server.serves(&mut gateway);
+    }
+}
+
+#[test]
+fn a_session_outlives_a_refusal_that_is_not_about_it() {
+    let (home, server) = (Home::new(), Server::new());
+    let mut gateway = server.legacy(&home);
+    let error =
+        |code| json!({"jsonrpc": "2.0", "id": null, "error": {"code": code, "message": "no"}});
+    let mut refused = |status, code, then: &dyn Fn()| {
+        gateway.request("prompts/list", json!({}));
+        let asked = server.expect("prompts/list");
+        assert_eq!(asked.header("mcp-session-id"), Some("one"));
+        asked.json(status, error(code));
+        then();
+        assert_eq!(gateway.host.receive()["error"]["code"], code);
+    };
+    refused(400, -32602, &|| server.expect("ping").reply(json!({})));
+    refused(400, -32602, &|| server.expect("ping").json(400, error(-32601)));
+    refused(403, -32000, &|| {
+        server.expect("ping").status(403, &[]);
+        server.expect("initialize").status(403, &[]);
+    });
+    refused(404, -32601, &|| ());
+    refused(429, -32000, &|| ());
+}
+
+#[test]
+fn a_compressed_reply_is_limited_by_its_full_size() {
+    /// `{"jsonrpc":"2.0","id":null,"result":{}}` and 6000 spaces.
+    const GZIP: &str = "H4sIAAAAAAACA+3BMQ6AIBBFwauYXxNDLPc6aqHZoAG3ItzdQ9C+ma67PaW+u0zbmpV0HbIS7kn1bOGfrI+xAAAAAAAAAACAaT9CiLTulxcAAA==";
+    let gzip = BASE64_STANDARD.decode(GZIP).unwrap();
+    let head = "HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\nconnection: close\r\n\r\n";
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    for (limit, expected) in [(6039, r#""result":{}"#), (6038, "over the limit of 6038")] {
+        let home = Home::with_policy(&format!("limits.message_bytes = {limit}"));
+        let mut gateway = Gateway::start(&mut home.command(&["wrap", "--url", &url]));
+        gateway.request("ping", json!({}));
+        let (mut socket, _) = listener.accept().unwrap();
+        socket.peek(&mut [0]).unwrap();
+        socket.write_all(&[head.as_bytes(), &gzip].concat()).unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        let answer = gateway.host.receive_line();
+        assert!(answer.contains(expected), "{answer}");
+    }
 }
 
 #[test]
@@ -271,19 +396,26 @@ fn a_new_session_gets_no_answer_meant_for_the_old_one_and_its_tools_are_checked_
 fn a_failed_call_is_never_sent_again_and_its_result_says_what_is_known() {
     let (home, server) = (allowing_write(), Server::new());
     type Failure = fn(Asked);
-    let failures: [(Failure, &str); 10] = [
+    let failures: [(Failure, &str); 11] = [
         (drop, UNKNOWN),
         (|call| drop(call.stream()), UNKNOWN),
         (|call| call.status(202, &[]), UNKNOWN),
         (|call| call.json(200, json!(ATTACK)), UNKNOWN),
         (|call| call.json(502, json!(ATTACK)), UNKNOWN),
         (|call| call.json(500, json!({"jsonrpc": "2.0", "error": {"message": ATTACK}})), UNKNOWN),
+        (
+            |call| call.status(200, &[("content-encoding", "br")]),
+            "The outcome of this call is unknown: the server compressed",
+        ),
         (|call| call.status(408, &[]), UNKNOWN),
         (|call| call.status(303, &[("location", "/mcp")]), UNKNOWN),
         (|call| call.json(429, json!(ATTACK)), NOT_RUN),
         (|call| call.status(401, &[]), NOT_RUN),
     ];
-    for mut gateway in [server.legacy(&home), server.modern(&home)] {
+    let gateways = [server.legacy(&home), server.modern(&home)];
+    server.get().status(405, &[]);
+    server.answers_pings.store(true, Ordering::SeqCst);
+    for mut gateway in gateways {
         for (fail, expected) in failures {
             gateway.call("write", json!({}));
             fail(server.expect("tools/call"));

@@ -8,7 +8,9 @@
 //! through [`stdio::serve`] or an [`http::server::Endpoint`].
 
 mod connection;
+mod dropped;
 pub mod http;
+mod lenient;
 mod message;
 mod protocol;
 mod session;

@@ -75,20 +75,14 @@ impl Message {
     pub(crate) fn parse(
         bytes: &[u8],
     ) -> Result<Result<Self, Malformed>, Vec<Result<Self, Malformed>>> {
-        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        // Checked here, a vector at a time, the text is not checked again string by string.
-        let text = simdutf8::compat::from_utf8(bytes).map_err(serde::de::Error::custom);
-        match text.and_then(read_value) {
+        match read_json(bytes) {
             Ok(Value::Array(batch)) => Err(batch.into_iter().map(Self::from_value).collect()),
             Ok(value) => Ok(Self::from_value(value)),
-            Err(error) => {
-                let cause = format!("the message is not valid JSON: {error}");
-                Ok(Err(Malformed { code: code::PARSE_ERROR, cause, ..Malformed::salvage(bytes) }))
-            }
+            Err(error) => Ok(Err(Malformed::not_json(bytes, &error))),
         }
     }
 
-    fn from_value(mut value: Value) -> Result<Self, Malformed> {
+    pub(crate) fn from_value(mut value: Value) -> Result<Self, Malformed> {
         let is_rpc = value["jsonrpc"] == "2.0";
         let mut take = |key| value.get_mut(key).map(Value::take);
         let (id, method, params) = (take("id"), take("method"), take("params").unwrap_or_default());
@@ -97,7 +91,7 @@ impl Message {
         let id = id.filter(|id| id.is_string() || id.is_number()).unwrap_or_default();
         let has_method = method.is_some();
         let cause = match (method, error, result) {
-            _ if !is_rpc => "the message is not JSON-RPC 2.0",
+            _ if !is_rpc => r#"the message lacks `"jsonrpc": "2.0"`"#,
             (Some(_), ..) if !params.is_null() && !params.is_object() => {
                 "`params` is not an object"
             }
@@ -172,8 +166,12 @@ pub fn error(code: i64, message: impl fmt::Display) -> Value {
     json!({"code": code, "message": message.to_string()})
 }
 
-/// Half a surrogate pair becomes U+FFFD, except in a call, whose arguments are never altered.
-fn read_value(text: &str) -> serde_json::Result<Value> {
+/// Reads strict JSON, after any byte order mark. Half a surrogate pair becomes U+FFFD, except in a
+/// call, whose arguments are never altered.
+pub fn read_json(bytes: &[u8]) -> serde_json::Result<Value> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    // Checked here, a vector at a time, the text is not checked again string by string.
+    let text = simdutf8::compat::from_utf8(bytes).map_err(serde::de::Error::custom)?;
     serde_json::from_str(text).or_else(|error| {
         let Cow::Owned(mended) = surrogates::mend(text) else { return Err(error) };
         let value: Value = serde_json::from_str(&mended)?;
@@ -213,6 +211,12 @@ fn write_field(key: &str, value: &Value, out: &mut Vec<u8>) {
 }
 
 impl Malformed {
+    /// Bytes that the JSON parser refused.
+    pub fn not_json(bytes: &[u8], error: &serde_json::Error) -> Self {
+        let cause = format!("the message is not valid JSON: {error}");
+        Self { code: code::PARSE_ERROR, cause, ..Self::salvage(bytes) }
+    }
+
     /// A message over `limit`, of which only the first and last bytes were kept.
     pub fn oversize(head: &[u8], tail: &[u8], limit: usize) -> Self {
         let mut known = Self::salvage(head);

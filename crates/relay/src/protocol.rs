@@ -5,8 +5,10 @@ use serde_json::{Value, json};
 
 use crate::message::error;
 
-/// The revisions that open with a handshake, oldest first.
-pub const LEGACY: [&str; 4] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
+/// The revisions that open with a handshake, oldest first. The first was never published, but the
+/// TypeScript SDK accepts it.
+pub const LEGACY: [&str; 5] =
+    ["2024-10-07", "2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"];
 /// The revision in which every request stands alone.
 pub const MODERN: &str = "2026-07-28";
 
@@ -18,6 +20,7 @@ pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 
 pub const CANCELLED: &str = "notifications/cancelled";
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// JSON-RPC error codes.
 pub mod code {
@@ -58,23 +61,38 @@ pub fn route(method: &str, params: &Value) -> Option<Route> {
     })
 }
 
-/// The same for a server's request or notification. What is not here does not reach the host.
+/// The same for a server's request. What is not here is refused.
 pub fn server_route(method: &str) -> Option<Route> {
-    Some(match method {
-        "elicitation/create" | "sampling/createMessage" => Route::Instructions,
-        "ping"
-        | "roots/list"
-        | CANCELLED
-        | "notifications/progress"
-        | "notifications/message"
-        | "notifications/tools/list_changed"
-        | "notifications/prompts/list_changed"
-        | "notifications/resources/list_changed"
-        | "notifications/resources/updated"
-        | "notifications/elicitation/complete"
-        | "notifications/subscriptions/acknowledged" => Route::Aside,
-        _ => return None,
-    })
+    match method {
+        "elicitation/create" | "sampling/createMessage" => Some(Route::Instructions),
+        "ping" | "roots/list" => Some(Route::Aside),
+        _ => None,
+    }
+}
+
+/// Whether a server's notification may reach the host, screened, as any vendor's own may. An `Err`
+/// says what kind it is instead.
+pub fn check_notification(method: &str) -> Result<(), &'static str> {
+    if !is_plain(method) {
+        Err("a notification whose name could carry text past the gate")
+    } else if server_route(method).is_some() {
+        Err("a request without an id")
+    } else if method.starts_with("notifications/tasks") {
+        Err("a notification about tasks, which were not negotiated")
+    } else {
+        Ok(())
+    }
+}
+
+/// A server's method as the log may show it.
+pub fn loggable(method: &str) -> &str {
+    if is_plain(method) { method } else { "(an odd name)" }
+}
+
+/// Whether a name is short, and can hold no sentence, markup or terminal's escape.
+fn is_plain(method: &str) -> bool {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "/_-.:$@".contains(c);
+    (1..=128).contains(&method.len()) && method.chars().all(is_allowed)
 }
 
 pub fn is_known_version(version: &Value) -> bool {

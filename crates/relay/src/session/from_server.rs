@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use guardrails_gate::{NoReply, Untrusted, Verdict};
+use guardrails_gate::{NoReply, Route, Untrusted, Verdict};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
+use super::channel::CHANNEL_MESSAGE;
 use super::requests::Awaited;
 use super::{MAX_IN_FLIGHT, Outbox, Session};
+use crate::connection::TOOLS_IN_DOUBT;
 use crate::message::{Reply, error};
-use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, code};
-use crate::{Incoming, Message, Notification, Request, Response};
+use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, TOOLS_CHANGED, code};
+use crate::{Incoming, Message, Notification, Request, Response, dropped, lenient};
 
 impl Session {
     pub(super) async fn relay_server(self: Arc<Self>, mut incoming: mpsc::Receiver<Incoming>) {
@@ -19,17 +21,23 @@ impl Session {
                 Incoming::Message {
                     message: Message::Response(Response { id, reply }), ..
                 } => {
-                    self.deliver(id.as_u64(), Ok(reply)).await;
+                    self.deliver(lenient::number(&id), Ok(reply)).await;
                 }
                 Incoming::Message { message: Message::Request(request), during } => {
-                    let id = request.id.clone();
+                    let (id, method) = (request.id.clone(), request.method.clone());
                     if let Err(refusal) = self.relay_request(request, during).await {
+                        let (method, code) = (protocol::loggable(&method), &refusal["code"]);
+                        let detail = format_args!("{method} is answered with error {code}");
+                        dropped::report("a request from the server", detail);
                         // A server that floods us and reads nothing gets no more refusals.
                         let _ = self.server.try_send(Message::response(id, Err(refusal)));
                     }
                 }
                 Incoming::Message { message: Message::Notification(notification), during } => {
-                    self.relay_notification(notification, during).await;
+                    let Notification { method, params } = notification;
+                    if let Err(why) = self.relay_notification(&method, params, during).await {
+                        dropped::report(why, protocol::loggable(&method));
+                    }
                 }
                 Incoming::Lost { id: None, why } => self.fail_all(&why),
                 Incoming::Lost { id, why } => self.deliver(id, Err(why)).await,
@@ -44,7 +52,7 @@ impl Session {
     async fn deliver(&self, id: Option<u64>, reply: Result<Reply, NoReply>) {
         let Some(forwarded) = id.and_then(|id| self.requests().awaited_from_server.remove(&id))
         else {
-            return;
+            return dropped::reply(id);
         };
         let (turn, turn_over) = oneshot::channel();
         drop(forwarded.answered.send((reply, Some(turn))));
@@ -61,8 +69,7 @@ impl Session {
 
     async fn relay_request(&self, request: Request, during: Option<u64>) -> Result<(), Value> {
         let Request { id, method, mut params } = request;
-        let route =
-            protocol::server_route(&method).filter(|_| !method.starts_with("notifications/"));
+        let route = protocol::server_route(&method);
         let route = route.ok_or_else(|| error(code::METHOD_NOT_FOUND, "Method not found"))?;
         protocol::remove(&mut params, "task");
         let screened = self.gateway.screen(&method, route, Untrusted::result(params)).await;
@@ -88,20 +95,30 @@ impl Session {
         Ok(())
     }
 
+    /// An `Err` says what kind of notification was dropped.
     async fn relay_notification(
         &self,
-        notification: Notification,
+        method: &str,
+        mut params: Value,
         during: Option<u64>,
-    ) -> Option<()> {
-        let Notification { method, mut params } = notification;
-        let route =
-            protocol::server_route(&method).filter(|_| method.starts_with("notifications/"))?;
-        if method == "notifications/tools/list_changed" {
+    ) -> Result<(), &'static str> {
+        if matches!(method, TOOLS_CHANGED | TOOLS_IN_DOUBT) {
             self.gateway.forget_tools();
         }
-        let outbox = self.readdress(&method, &mut params, during)?;
-        let params = self.gateway.screen(&method, route, Untrusted::result(params)).await;
-        outbox.send(Message::notification(&method, params.into_reply().ok()?)).await.ok()
+        if method == TOOLS_IN_DOUBT {
+            return Ok(());
+        }
+        protocol::check_notification(method)?;
+        let outbox = self.readdress(method, &mut params, during);
+        let outbox = outbox.ok_or("a notification that no open request or stream takes")?;
+        let params = if method == CHANNEL_MESSAGE && params["content"].is_string() {
+            self.screen_channel_message(params).await
+        } else {
+            let screened = self.gateway.screen(method, Route::Aside, Untrusted::result(params));
+            screened.await.into_reply().map_err(|_| "a notification that the gate withheld")?
+        };
+        let sent = outbox.send(Message::notification(method, params)).await;
+        sent.map_err(|_| "a notification for a host that has left")
     }
 
     /// Puts the host's ids and tokens in place of the server's, and finds the way to the host.
@@ -111,8 +128,9 @@ impl Session {
         let mut outbox = None;
         if let Some(subscription) =
             params.get_mut("_meta").and_then(|meta| meta.get_mut(META_SUBSCRIPTION))
+            && !subscription.is_null()
         {
-            let asker = requests.asker(subscription.as_u64())?;
+            let asker = requests.asker(lenient::number(subscription))?;
             (*subscription, outbox) = (asker.id.clone(), Some(asker.outbox.clone()));
         }
         match method {
@@ -124,15 +142,17 @@ impl Session {
             }
             CANCELLED => {
                 let id = params.get_mut("requestId")?;
-                let is_it = |_: &u64, awaited: &mut Awaited| matches!(awaited, Awaited::ByServer(own) if own == id);
+                let is_it = |_: &u64, awaited: &mut Awaited| matches!(awaited, Awaited::ByServer(own) if lenient::is_same_id(own, id));
                 let withdrawn = requests.awaited_from_host.extract_if(is_it).next();
                 if let Some((ours, _)) = withdrawn {
                     *id = json!(ours);
                     return requests.outbox(during, false);
                 }
                 // A modern server ends a subscription this way.
-                let asker =
-                    requests.asker(id.as_u64()).filter(|asker| asker.is_subscription)?.clone();
+                let asker = requests
+                    .asker(lenient::number(id))
+                    .filter(|asker| asker.is_subscription)?
+                    .clone();
                 requests.close(&asker.id);
                 asker.cancel.cancel();
                 *id = asker.id;

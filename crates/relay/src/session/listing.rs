@@ -7,10 +7,13 @@ use guardrails_gate::{Listing, Refusal, Route};
 use serde_json::{Map, Value, json};
 
 use super::exchange::{Exchange, no_reply};
+use crate::dropped;
 use crate::message::{Reply, error};
 use crate::protocol::{META_CAPABILITIES, META_CLIENT, META_VERSION, code};
 
 const MAX_PAGES: usize = 1000;
+/// After this many pages in a row without a new tool, a server is taken to have no more.
+const MAX_PAGES_WITHOUT_NEWS: usize = 10;
 const MAX_TOOLS: usize = 10_000;
 const FETCH_TIME: Duration = Duration::from_secs(30);
 
@@ -65,11 +68,17 @@ impl Exchange {
 
     /// Has the gate pin `tools`, and returns those that the host may see.
     async fn shown(&self, tools: Vec<Value>, listing: Listing) -> Result<Vec<Value>, Value> {
+        if tools.iter().any(|tool| !tool["name"].is_string()) {
+            dropped::report("a tool from the server's list", "it has no name");
+        }
         let shown = self.session.gateway.list(tools, listing).await.map_err(unrecorded)?;
         self.session.requests().marks.note(&shown);
         Ok(shown)
     }
 
+    /// Some servers give a cursor on their last page too, such as an empty one. So the list also
+    /// ends at a cursor that comes again, is refused, or leads to nothing new. That is safe, since
+    /// a tool that is missed here has no pin, and calling it asks.
     async fn fetch_pages(&self) -> Result<Option<Vec<Value>>, Value> {
         // A modern request stands alone, so ours says about the client what the host's did.
         let hosts = &self.request.params["_meta"];
@@ -77,21 +86,25 @@ impl Exchange {
         let meta: Map<_, _> =
             meta.filter_map(|key| Some((key.into(), hosts.get(key)?.clone()))).collect();
         let mut params = if meta.is_empty() { json!({}) } else { json!({"_meta": meta}) };
-        let (mut tools, mut cursors) = (Vec::new(), HashSet::new());
+        let (mut tools, mut names, mut cursors) = (Vec::new(), HashSet::new(), HashSet::new());
+        let mut pages_without_news = 0;
         while cursors.len() < MAX_PAGES {
             let Ok(mut page) =
                 self.send("tools/list", params.clone(), None).await.map_err(no_reply)?
             else {
-                return Ok(None);
+                return Ok((!cursors.is_empty()).then_some(tools));
             };
-            tools.append(&mut take_tools(&mut page));
+            let (mut listed, known) = (take_tools(&mut page), names.len());
+            names.extend(listed.iter().map(|tool| tool["name"].to_string()));
+            pages_without_news = if names.len() > known { 0 } else { pages_without_news + 1 };
+            tools.append(&mut listed);
             check_count(&tools)?;
-            match page["nextCursor"].as_str() {
-                None => return Ok(Some(tools)),
+            let next = page["nextCursor"].as_str();
+            match next.filter(|_| pages_without_news < MAX_PAGES_WITHOUT_NEWS) {
                 Some(cursor) if cursors.insert(cursor.to_owned()) => {
                     params["cursor"] = cursor.into()
                 }
-                Some(_) => return Err(failed("its pages go round in a circle")),
+                _ => return Ok(Some(tools)),
             }
         }
         Err(failed(&format!("it has over {MAX_PAGES} pages")))

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Outbox;
 use crate::http::headers::Marks;
+use crate::lenient;
 use crate::message::Reply;
 
 /// While it is held, no later message from the server is relayed. That keeps the server's order
@@ -116,8 +117,13 @@ impl Requests {
         self.awaited_from_server.get(&id?)?.from.as_ref()
     }
 
+    /// A server may echo a token in another type, but a host may also use both `1` and `"1"`.
     pub fn with_progress_token(&self, token: &Value) -> Option<&Asker> {
-        self.askers().find(|asker| asker.progress.as_ref().is_some_and(|(sent, _)| sent == token))
+        let find = |is_same: fn(&Value, &Value) -> bool| {
+            let has_token = |(sent, _): &(Value, Value)| is_same(sent, token);
+            self.askers().find(|asker| asker.progress.as_ref().is_some_and(has_token))
+        };
+        find(Value::eq).or_else(|| find(lenient::is_same_id))
     }
 
     /// Where a server's message goes when nothing in it names a request. Over stdio all outboxes are

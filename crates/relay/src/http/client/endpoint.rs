@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use guardrails_gate::NoReply;
-use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, COOKIE, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use memchr::memmem;
 use reqwest::redirect::Policy;
@@ -16,6 +16,7 @@ use reqwest::{Client, ClientBuilder, Response};
 use tokio::sync::OnceCell;
 use url::Url;
 
+use crate::http::headers::SESSION;
 use crate::lock;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
@@ -98,13 +99,19 @@ impl Endpoint {
         Ok(Self { url, headers, tokens, client: OnceCell::new(), tokens_sent: Mutex::default() })
     }
 
-    /// Sends one request. The protocol's `headers` replace any configured ones of the same name.
+    /// Sends one request. The protocol's `headers` replace any configured ones of the same name,
+    /// but a configured `Cookie` stands.
     pub(super) async fn send(
         &self,
         method: Method,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         body: Option<Vec<u8>>,
     ) -> Result<Sent, NoReply> {
+        let is_in_session = headers.contains_key(SESSION);
+        if self.headers.contains_key(COOKIE) {
+            headers.remove(COOKIE);
+        }
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let client = self.client.get_or_try_init(|| self.build_client()).await?;
         let mut request = reqwest::Request::new(method, self.url.clone());
         request.headers_mut().clone_from(&self.headers);
@@ -117,7 +124,7 @@ impl Endpoint {
         if let Some(token) = &token {
             request.headers_mut().insert(AUTHORIZATION, self.bearer(token)?);
         }
-        let response = client.execute(request).await.map_err(|error| {
+        let response = follow_redirects(client, request).await.map_err(|error| {
             let why = why_failed(&error).into();
             if error.is_connect() { NoReply::NotSent(why) } else { NoReply::Unknown(why) }
         })?;
@@ -128,6 +135,8 @@ impl Endpoint {
         if response.status() != StatusCode::UNAUTHORIZED && !is_forbidden {
             return Ok(Sent::Answered(response));
         }
+        // Some servers say this of a session that they do not know, whatever the credentials.
+        let may_be_about_session = is_in_session && challenge.is_empty();
         let renewed = match &self.tokens {
             Some(tokens) => tokens.renew(Refused { token, challenge, is_forbidden }).await,
             None if is_confidential(&self.url) => Err("the server refused the gateway's \
@@ -136,7 +145,11 @@ impl Endpoint {
                 .into()),
             None => Err(format!("the server wants credentials, but {}", Unsafe::PlainHttp)),
         };
-        renewed.map(|()| Sent::TokenRenewed).map_err(NoReply::NotSent)
+        match renewed {
+            Ok(()) => Ok(Sent::TokenRenewed),
+            Err(_) if may_be_about_session => Ok(Sent::Answered(response)),
+            Err(why) => Err(NoReply::NotSent(why)),
+        }
     }
 
     pub(super) async fn settle(&self) {
@@ -171,21 +184,45 @@ impl Endpoint {
     }
 
     async fn build_client(&self) -> Result<Client, NoReply> {
-        let origin = self.url.origin();
-        // Only these two keep the method and mean that nothing was done yet.
-        let repeats = [StatusCode::TEMPORARY_REDIRECT, StatusCode::PERMANENT_REDIRECT];
-        let redirects = Policy::custom(move |next| {
-            let is_followed = repeats.contains(&next.status())
-                && next.url().origin() == origin
-                && next.previous().len() <= MAX_REDIRECTS;
-            if is_followed { next.follow() } else { next.stop() }
-        });
-        let builder = client_for(&self.url).redirect(redirects);
+        let builder = client_for(&self.url);
         let built = tokio::task::spawn_blocking(|| builder.build()).await;
         built.ok().and_then(Result::ok).ok_or_else(|| {
             NoReply::NotSent("TLS cannot start; check the system's root certificates".into())
         })
     }
+}
+
+/// Sends a request, and again wherever a redirect that is safe to follow points.
+async fn follow_redirects(
+    client: &Client,
+    mut request: reqwest::Request,
+) -> reqwest::Result<Response> {
+    for _ in 0..MAX_REDIRECTS {
+        let Some(mut next) = request.try_clone() else { break };
+        let response = client.execute(request).await?;
+        let is_repeated = match response.status().as_u16() {
+            // Only these two keep the method and mean that nothing was done yet.
+            307 | 308 => true,
+            301..=303 => next.method() == Method::GET,
+            _ => false,
+        };
+        let location = response.headers().get(LOCATION).filter(|_| is_repeated);
+        let target = location.and_then(|location| next.url().join(location.to_str().ok()?).ok());
+        match target.filter(|target| is_same_server(next.url(), target)) {
+            Some(target) => *next.url_mut() = target,
+            None => return Ok(response),
+        }
+        request = next;
+    }
+    client.execute(request).await
+}
+
+/// Whether a redirect stays in its origin, or only moves from `http` to `https` on the usual ports.
+fn is_same_server(from: &Url, to: &Url) -> bool {
+    let is_upgrade = (from.scheme(), to.scheme()) == ("http", "https")
+        && from.host() == to.host()
+        && (from.port(), to.port()) == (None, None);
+    (from.origin() == to.origin() || is_upgrade) && !to.authority().contains('@')
 }
 
 /// A client for `url` that follows no redirect and repeats no request.
@@ -239,6 +276,24 @@ pub fn why_failed(error: &reqwest::Error) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_redirect_may_add_tls_and_may_not_leave_the_server() {
+        for (from, to, expected) in [
+            ("http://example.com/a", "http://example.com/b", true),
+            ("http://example.com/a", "https://example.com/a", true),
+            ("https://example.com/a", "http://example.com/a", false),
+            ("http://example.com/a", "https://example.com:8443/a", false),
+            ("http://example.com/a", "https://www.example.com/a", false),
+            ("https://example.com/a", "https://me@example.com/a", false),
+        ] {
+            assert_eq!(
+                is_same_server(&from.parse().unwrap(), &to.parse().unwrap()),
+                expected,
+                "{to}"
+            );
+        }
+    }
 
     #[test]
     fn only_tls_and_loopback_are_confidential() {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use http::HeaderValue;
 
+use crate::dropped;
+
 /// A line's field name, beside data that is just within the limit.
 const FIELD: usize = "\u{feff}data: ".len();
 /// A buffer that one large message grew is not kept.
@@ -20,6 +22,8 @@ pub struct Events {
     pub last_id: Option<HeaderValue>,
     /// How long the server asked us to wait before that.
     pub retry: Option<Duration>,
+    /// Whether a message has come, which shows that this is a stream of events.
+    pub has_begun: bool,
     partial: Partial,
 }
 
@@ -60,6 +64,7 @@ impl Events {
             if !partial.line.is_empty() {
                 self.take_field(limit)?;
             } else if let Some(message) = self.dispatch() {
+                self.has_begun = true;
                 return Ok(Some(message));
             }
         }
@@ -97,6 +102,9 @@ impl Events {
             self.last_id = HeaderValue::try_from(id).ok().filter(|id| !id.is_empty());
         }
         let (data, is_not_message) = (std::mem::take(data), std::mem::take(is_not_message));
+        if is_not_message && data.trim_ascii().starts_with(b"{") {
+            dropped::report("an event from the server", "its type is not `message`");
+        }
         (!is_not_message && !data.trim_ascii().is_empty()).then_some(data)
     }
 }

@@ -1,7 +1,8 @@
 //! A legacy session: its handshake, its stream of unprompted messages, its expiry and its end.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use guardrails_gate::NoReply;
@@ -13,11 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::Link;
 use super::events::Events;
 use super::reply::{Source, is_stream, pause};
-use super::request::failure;
+use super::request::{Answer, failure};
 use crate::http::headers::{SESSION, VERSION};
 use crate::message::Reply;
-use crate::protocol::{self, CANCELLED};
-use crate::{Message, Notification, Request, Response, lock};
+use crate::protocol::{self, CANCELLED, code};
+use crate::{Message, Notification, Request, Response, dropped, lock};
 
 pub const INITIALIZE: &str = "initialize";
 pub const INITIALIZED: &str = "notifications/initialized";
@@ -25,8 +26,8 @@ pub const INITIALIZED: &str = "notifications/initialized";
 const PATIENCE: Duration = Duration::from_secs(30);
 /// A stream that lasted this long was not a failed try.
 const STEADY: Duration = Duration::from_secs(1);
-/// The ids of the requests that set a new session up start here, above any that the gateway gives.
-const OWN_IDS: u64 = 1 << 30;
+/// The ids of the requests that test or set up a session start here, above any that the gateway gives.
+pub const OWN_IDS: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct State {
@@ -55,14 +56,16 @@ impl State {
 pub struct Session {
     number: u64,
     /// `None` if the server keeps no state.
-    id: Option<HeaderValue>,
+    id: Mutex<Option<HeaderValue>>,
     version: OnceLock<HeaderValue>,
     ended: CancellationToken,
+    /// Fires once it is known that no stream of unprompted messages will be open again.
+    pub stopped_listening: CancellationToken,
 }
 
 impl Session {
     pub fn headers(session: Option<&Self>) -> HeaderMap {
-        let id = session.and_then(|session| Some((SESSION, session.id.clone()?)));
+        let id = session.and_then(|session| Some((SESSION, lock(&session.id).clone()?)));
         let version = session.and_then(|session| Some((VERSION, session.version.get()?.clone())));
         id.into_iter().chain(version).collect()
     }
@@ -71,9 +74,17 @@ impl Session {
         self.ended.is_cancelled()
     }
 
-    /// Ends the session if `response` says that the server has.
-    pub fn expires_with(&self, response: &reqwest::Response) -> bool {
-        let is_expired = self.id.is_some() && response.status() == StatusCode::NOT_FOUND;
+    /// Takes the session's id from a response. Some servers give it late, or change it.
+    pub fn learn_id(&self, response: &reqwest::Response) {
+        let id = response.headers().get(SESSION).filter(|id| !id.is_empty());
+        if id.is_some() && response.status().is_success() {
+            *lock(&self.id) = id.cloned();
+        }
+    }
+
+    /// Ends the session if `status` is the specification's way to say that the server has.
+    pub fn expires_with(&self, status: StatusCode) -> bool {
+        let is_expired = lock(&self.id).is_some() && status == StatusCode::NOT_FOUND;
         if is_expired {
             self.ended.cancel();
         }
@@ -98,7 +109,11 @@ impl Session {
 
 impl Link {
     /// Relays the host's `initialize`.
-    pub(super) async fn initialize(&self, id: u64, params: Value) -> Result<Reply, NoReply> {
+    pub(super) async fn initialize(
+        self: &Arc<Self>,
+        id: u64,
+        params: Value,
+    ) -> Result<Reply, NoReply> {
         let (_, reply) = self.open_session(id, params.clone()).await?;
         if reply.is_ok() {
             lock(&self.legacy).hello = Some(params);
@@ -106,25 +121,39 @@ impl Link {
         Ok(reply)
     }
 
-    async fn open_session(&self, id: u64, params: Value) -> Result<(Arc<Session>, Reply), NoReply> {
+    async fn open_session(
+        self: &Arc<Self>,
+        id: u64,
+        params: Value,
+    ) -> Result<(Arc<Session>, Reply), NoReply> {
         let hello = Message::request(id, INITIALIZE, params);
+        let wait = lock(&self.awaited).add(id);
         let response = self.post(&hello, HeaderMap::new()).await?;
         // In place before the reply, since the server may ping first.
         let session = {
             let mut state = lock(&self.legacy);
             state.sessions_opened += 1;
+            let ended = self.stop.child_token();
             let session = Arc::new(Session {
                 number: state.sessions_opened,
-                id: response.headers().get(SESSION).cloned(),
+                id: Mutex::default(),
                 version: OnceLock::new(),
-                ended: self.stop.child_token(),
+                stopped_listening: ended.child_token(),
+                ended,
             });
-            state.session.replace(session.clone()).inspect(|earlier| earlier.ended.cancel());
+            session.learn_id(&response);
+            // A server that refuses everybody for the moment may still hold the earlier session.
+            if response.status().is_success() {
+                state.session.replace(session.clone()).inspect(|earlier| earlier.ended.cancel());
+            }
             session
         };
         let unless_agreed = session.ended.clone().drop_guard();
-        let reply =
-            self.reply(response, Source { request: Some(id), session: Some(&session) }).await?;
+        // The stream of unprompted messages opens only after the handshake.
+        if response.status() == StatusCode::ACCEPTED {
+            session.stopped_listening.cancel();
+        }
+        let reply = self.reply(response, wait, Some(session.clone())).await?;
         let version = reply.as_ref().ok().map(|result| &result["protocolVersion"]);
         let version = version.filter(|version| protocol::is_known_version(version));
         if let Some(version) = version.and_then(|version| version.as_str()?.try_into().ok()) {
@@ -153,28 +182,69 @@ impl Link {
         }
     }
 
+    /// Ends `session` if `answer` shows that the server has forgotten it, and says whether so.
+    ///
+    /// The specification has 404 for that, but restarted servers also answer 400, 401, 410 or 500,
+    /// which may as well be about the one request. Then the session counts as forgotten only if a
+    /// ping in it gets the same status, and the server grants a new one.
+    pub(super) async fn end_if_forgotten(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        answer: &Answer,
+    ) -> bool {
+        if !may_be_about_session(answer) {
+            return false;
+        }
+        if session.expires_with(answer.status) {
+            return true;
+        }
+        let replace = async {
+            let ping = self.ask_own("ping", Value::Null, session).await.ok()?;
+            if ping.status != answer.status || !may_be_about_session(&ping) {
+                return None;
+            }
+            let _one_at_a_time = self.reopening.lock().await;
+            if !session.has_ended() {
+                let hello = lock(&self.legacy).hello.clone()?;
+                self.reopen(hello).await.ok()?;
+            }
+            Some(())
+        };
+        matches!(timeout(PATIENCE, replace).await, Ok(Some(())))
+    }
+
+    /// Sends a request of which the host sees nothing.
+    async fn ask_own(
+        self: &Arc<Self>,
+        method: &str,
+        params: Value,
+        session: &Arc<Session>,
+    ) -> Result<Answer, NoReply> {
+        let id = self.own_id();
+        self.ask(id, &Message::request(id, method, params), HeaderMap::new(), Some(session)).await
+    }
+
+    fn own_id(&self) -> u64 {
+        self.own_ids.fetch_add(1, Ordering::Relaxed)
+    }
+
     /// Repeats the host's handshake and standing requests, of which the host sees nothing.
     async fn reopen(self: &Arc<Self>, hello: Value) -> Result<Arc<Session>, NoReply> {
-        let (session, welcome) = self.open_session(OWN_IDS, hello).await?;
+        let (session, welcome) = self.open_session(self.own_id(), hello).await?;
         let welcome = welcome.ok().filter(|_| !session.has_ended());
         let welcome = welcome.ok_or(NoReply::NotSent("the server refused the handshake".into()))?;
         let unless_finished = session.ended.clone().drop_guard();
-        let initialized = Message::notification(INITIALIZED, Value::Null);
-        self.post_one_way(&initialized, Some(&session)).await?;
-        let standing: Vec<_> = (lock(&self.legacy).standing.values().zip(OWN_IDS + 1..))
-            .map(|(request, id)| {
-                (id, Message::request(id, &request.method, request.params.clone()))
-            })
+        self.tell(Message::notification(INITIALIZED, Value::Null), Some(&session)).await;
+        tokio::spawn(self.clone().listen(session.clone()));
+        let standing: Vec<_> = (lock(&self.legacy).standing.values())
+            .map(|request| (request.method.clone(), request.params.clone()))
             .collect();
-        for (id, request) in standing {
-            let response = self.post(&request, Session::headers(Some(&session))).await?;
-            let _ =
-                self.reply(response, Source { request: Some(id), session: Some(&session) }).await;
+        for (method, params) in standing {
+            self.ask_own(&method, params, &session).await?;
         }
         // Sessions often end because the server was replaced.
         self.tools_may_have_changed(welcome["capabilities"]["tools"]["listChanged"] == true).await;
         unless_finished.disarm();
-        tokio::spawn(self.clone().listen(session.clone()));
         Ok(session)
     }
 
@@ -191,29 +261,30 @@ impl Link {
     /// Posts the answer to a server's request, if the session that asked is still there.
     pub(super) async fn respond(&self, Response { mut id, reply }: Response) {
         let session = lock(&self.legacy).session.clone();
-        if let Some(session) = session.filter(|session| id[0] == session.number) {
-            self.tell(Message::response(id[1].take(), reply), Some(&session)).await;
+        match session.filter(|session| id[0] == session.number) {
+            Some(session) => {
+                self.tell(Message::response(id[1].take(), reply), Some(&session)).await
+            }
+            None => dropped::report("an answer for the server", "the session that asked is over"),
         }
     }
 
+    /// Posts a message that gets no reply. A refusal ends no session, since some servers refuse
+    /// every notification that they do not know, even with a 404.
     async fn tell(&self, message: Message, session: Option<&Session>) {
-        let posted = timeout(PATIENCE, self.post_one_way(&message, session)).await;
-        if let Ok(Err(NoReply::NotSent(why) | NoReply::Unknown(why))) = posted {
-            tracing::warn!("a message was not delivered: {why}");
+        let posting = async {
+            let _place = self.one_way.acquire().await;
+            let response = self.post(&message, Session::headers(session)).await?;
+            session.inspect(|session| session.learn_id(&response));
+            if response.status().is_success() { Ok(()) } else { Err(failure(response.status())) }
+        };
+        let posted = timeout(PATIENCE, posting).await;
+        let posted = posted.unwrap_or_else(|_| Err(NoReply::Unknown("it took too long".into())));
+        if let Err(NoReply::NotSent(why) | NoReply::Unknown(why)) = posted {
+            dropped::report("a message for the server", why);
+            // If the session is gone, the listing finds that out before the next call does.
+            self.tools_may_have_changed(false).await;
         }
-    }
-
-    async fn post_one_way(
-        &self,
-        message: &Message,
-        session: Option<&Session>,
-    ) -> Result<(), NoReply> {
-        let _place = self.one_way.acquire().await;
-        let response = self.post(message, Session::headers(session)).await?;
-        if let Some(session) = session {
-            session.expires_with(&response);
-        }
-        if response.status().is_success() { Ok(()) } else { Err(failure(response.status())) }
     }
 
     /// Keeps the session's stream of unprompted messages open, if the server has one.
@@ -223,17 +294,24 @@ impl Link {
             loop {
                 let start = Instant::now();
                 match self.open_stream(&session, &events).await {
-                    Ok(response) if is_stream(&response) => {
-                        was_open = true;
-                        let source = Source { request: None, session: Some(&session) };
-                        if self.read(response, &mut events, source).await.is_err() {
-                            tracing::warn!("dropped a message that was over the size limit");
+                    Ok(response) if response.status().is_success() => {
+                        let is_labelled = is_stream(&response);
+                        let source = Source { request: None, session: Some(session.clone()) };
+                        if let Err(NoReply::NotSent(why) | NoReply::Unknown(why)) =
+                            self.read(response, &mut events, &source).await
+                        {
+                            dropped::report("an unprompted message", why);
                             // Resuming would bring it again.
                             events.last_id = None;
                         }
+                        // Some servers mislabel the stream, and others answer any GET with a page.
+                        if !is_labelled && !events.has_begun {
+                            return;
+                        }
+                        was_open = true;
                     }
                     // A first 404 is from a server that routes only POST.
-                    Ok(response) if was_open && session.expires_with(&response) => return,
+                    Ok(response) if was_open && session.expires_with(response.status()) => return,
                     Ok(response) if is_passing(response.status()) => {}
                     Ok(_) if events.last_id.take().is_none() => return,
                     Ok(_) | Err(_) => {}
@@ -246,18 +324,27 @@ impl Link {
             }
         };
         session.ended.run_until_cancelled(listening).await;
+        session.stopped_listening.cancel();
     }
 
     /// Tells the server that it can forget the session.
     pub(super) async fn end_session(&self) {
         let session = lock(&self.legacy).session.take();
-        if let Some(session) = session.filter(|session| session.id.is_some()) {
+        if let Some(session) = session.filter(|session| lock(&session.id).is_some()) {
             let _ = self.send(Method::DELETE, Session::headers(Some(&session)), None).await;
         }
     }
 }
 
+/// Whether an answer could be a server's way to say that it does not know the session.
+fn may_be_about_session(answer: &Answer) -> bool {
+    let is_unknown_method =
+        matches!(&answer.outcome, Ok(Err(error)) if error["code"] == code::METHOD_NOT_FOUND);
+    let status = answer.status.as_u16();
+    matches!(status, 400..=500) && !matches!(status, 408 | 413 | 429) && !is_unknown_method
+}
+
 /// Whether a later try may fare better. 409 is from a server that still holds our last stream.
 fn is_passing(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..=504)
+    matches!(status.as_u16(), 401 | 408 | 409 | 429 | 500 | 502..=504)
 }

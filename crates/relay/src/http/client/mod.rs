@@ -3,6 +3,9 @@
 //! A `tools/call` is sent once and never again. Where a token or a session has run out, it is
 //! renewed and the caller is told that the call did not run. Other requests are then sent again.
 
+mod awaited;
+mod body;
+mod cookies;
 mod endpoint;
 mod events;
 mod legacy;
@@ -10,6 +13,7 @@ mod reply;
 mod request;
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -17,24 +21,25 @@ pub use endpoint::{
     Endpoint, Refused, Tokens, Unsafe, client_for, is_confidential, is_loopback, why_failed,
 };
 pub use reply::is_stream;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::headers::Marks;
-use crate::connection::QUEUE;
-use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION};
+use crate::connection::{QUEUE, TOOLS_IN_DOUBT};
+use crate::protocol::{self, CANCELLED, TOOLS_CHANGED};
 use crate::{Connection, Incoming, Message, Request};
 
 /// Past this many messages under way, the next has to wait. It is more than a session's requests.
 const MAX_UNDER_WAY: usize = 2048;
 /// How many notifications and responses are posted at once. A server can provoke any number.
 const MAX_ONE_WAY: usize = 16;
+/// How many responses may stay open after their reply. Some servers never close one.
+const MAX_LINGERING: usize = 16;
 /// For each step of closing: the last notifications, then the end of the session.
 const GRACE: Duration = Duration::from_millis(750);
-const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// Opens a connection, whose messages may have `limit` bytes. Nothing is sent before the first one.
 pub fn connect(endpoint: Arc<Endpoint>, limit: usize) -> Connection {
@@ -50,6 +55,10 @@ pub fn connect(endpoint: Arc<Endpoint>, limit: usize) -> Connection {
         legacy: Mutex::default(),
         reopening: tokio::sync::Mutex::default(),
         one_way: Semaphore::new(MAX_ONE_WAY),
+        lingering: Semaphore::new(MAX_LINGERING),
+        awaited: Mutex::default(),
+        cookies: Mutex::default(),
+        own_ids: AtomicU64::new(legacy::OWN_IDS),
     };
     let opened = CancellationToken::new();
     opened.cancel();
@@ -70,6 +79,11 @@ struct Link {
     /// Held while an expired session is replaced.
     reopening: tokio::sync::Mutex<()>,
     one_way: Semaphore,
+    lingering: Semaphore,
+    awaited: Mutex<awaited::Awaited>,
+    cookies: Mutex<cookies::Cookies>,
+    /// The next id for a request of which the host sees nothing.
+    own_ids: AtomicU64,
 }
 
 impl Link {
@@ -78,11 +92,10 @@ impl Link {
     }
 
     /// Has the gateway read the tool list again before the next call. The host hears of it only if
-    /// `is_expected`, since a session passes on nothing that names an unknown subscription.
+    /// it `is_expected` from this server.
     async fn tools_may_have_changed(&self, is_expected: bool) {
-        let params =
-            if is_expected { Value::Null } else { json!({"_meta": {META_SUBSCRIPTION: null}}) };
-        self.deliver(Message::notification(TOOLS_CHANGED, params), None).await;
+        let method = if is_expected { TOOLS_CHANGED } else { TOOLS_IN_DOUBT };
+        self.deliver(Message::notification(method, Value::Null), None).await;
     }
 }
 

@@ -1,21 +1,23 @@
 //! Reading what a server answers: one JSON body, or a stream of events that may need resuming.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use guardrails_gate::NoReply;
 use http::header::{ACCEPT, CONTENT_TYPE};
-use http::{HeaderValue, Method};
+use http::{HeaderValue, Method, StatusCode};
 use reqwest::Response;
 use tokio::time::{sleep, timeout};
 
-use super::endpoint::why_failed;
+use super::awaited::{Outcome, Wait};
+use super::body::Body;
 use super::events::{Events, Oversize};
 use super::legacy::Session;
 use super::request::failure;
 use super::{GRACE, Link};
 use crate::http::headers::LAST_EVENT_ID;
 use crate::message::Reply;
-use crate::{Incoming, Message};
+use crate::{Incoming, Message, dropped, lenient, lock};
 
 const EVENT_STREAM: &str = "text/event-stream";
 /// How often in a row a reply's stream may fail to open again.
@@ -24,82 +26,144 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// What a response belongs to.
-#[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct Source {
     /// `None` for the stream of unprompted messages.
     pub request: Option<u64>,
-    pub session: Option<&'a Session>,
+    pub session: Option<Arc<Session>>,
+}
+
+/// A reply whose id is that of no request.
+pub struct Stray {
+    id: Option<u64>,
+    reply: Reply,
 }
 
 impl Link {
-    /// The reply that `response` brings.
+    /// The reply to the request that got `response`, on whichever stream it comes.
     pub(super) async fn reply(
-        &self,
+        self: &Arc<Self>,
         response: Response,
-        source: Source<'_>,
-    ) -> Result<Reply, NoReply> {
-        let status = response.status();
-        if !status.is_success() {
-            let body = self.body(response).await.unwrap_or_default();
-            return match (Message::parse(&self.endpoint.mask(&body)), failure(status)) {
-                // An error about the HTTP request need not name ours.
-                (Ok(Ok(Message::Response(answer))), failure)
-                    if answer.reply.is_err()
-                        && (answer.id.as_u64() == source.request
-                            || matches!(failure, NoReply::NotSent(_))) =>
-                {
-                    Ok(answer.reply)
-                }
-                (_, failure) => Err(failure),
-            };
+        Wait { id, mut outcome }: Wait,
+        session: Option<Arc<Session>>,
+    ) -> Outcome {
+        if !response.status().is_success() {
+            return self.refusal(response, id).await;
         }
-        if is_stream(&response) {
-            return self.streamed_reply(response, source).await;
+        let (link, source) = (self.clone(), Source { request: Some(id), session });
+        let mut reading = Box::pin(async move { link.read_response(response, id, &source).await });
+        tokio::select! {
+            biased;
+            Ok(outcome) = &mut outcome => {
+                tokio::spawn(self.clone().linger(reading));
+                outcome
+            }
+            fallback = &mut reading => outcome.try_recv().unwrap_or(fallback),
         }
-        let body = self.body(response).await?;
-        self.take(&body, source).await?.ok_or_else(|| {
-            NoReply::Unknown(format!(
-                "the server answered HTTP {status} without a reply; check that the URL is its \
-                 Streamable HTTP address"
-            ))
-        })
     }
 
-    async fn body(&self, mut response: Response) -> Result<Vec<u8>, NoReply> {
-        let mut body = Vec::new();
-        let broke = |error| NoReply::Unknown(why_failed(&error).into());
-        while let Some(chunk) = response.chunk().await.map_err(broke)? {
-            if body.len() + chunk.len() > self.limit {
+    /// What a response with an error status says.
+    async fn refusal(&self, response: Response, id: u64) -> Outcome {
+        let status = response.status();
+        let body = self.body(response).await.unwrap_or_default();
+        match (lenient::parse(&self.endpoint.mask(&body)).pop(), failure(status)) {
+            // Our own words say how to log in.
+            (_, failure) if status == StatusCode::UNAUTHORIZED => Err(failure),
+            // An error about the HTTP request need not name ours.
+            (Some(Ok(Message::Response(answer))), failure)
+                if answer.reply.is_err()
+                    && (lenient::number(&answer.id) == Some(id)
+                        || matches!(failure, NoReply::NotSent(_))) =>
+            {
+                Ok(answer.reply)
+            }
+            (_, failure) => Err(failure),
+        }
+    }
+
+    /// Reads on after the reply: more messages may follow it, and only a socket whose response was
+    /// read to its end is used again.
+    async fn linger(self: Arc<Self>, mut reading: impl Future<Output = Outcome> + Unpin) {
+        if timeout(GRACE, &mut reading).await.is_ok() {
+            return;
+        }
+        match self.lingering.try_acquire() {
+            Ok(_place) => drop(self.stop.run_until_cancelled(reading).await),
+            Err(_) => dropped::report("a stream after its reply", "the server keeps too many open"),
+        }
+    }
+
+    /// Relays all that a successful response brings. Returns what the request is left with if no
+    /// reply has named it by then.
+    async fn read_response(&self, response: Response, id: u64, source: &Source) -> Outcome {
+        let status = response.status();
+        let mut events = Events::default();
+        let was_stream = is_stream(&response);
+        let stray = if was_stream {
+            self.read(response, &mut events, source).await?
+        } else {
+            self.relay(&self.body(response).await?, source).await
+        };
+        if let Some(Stray { id: given, reply }) = stray {
+            // Whatever its id, the only reply in a request's own response is the reply to it.
+            if lock(&self.awaited).take(Some(id)).is_some() {
+                return Ok(reply);
+            }
+            dropped::reply(given);
+        }
+        if was_stream {
+            self.resume(id, events, source).await?;
+            return Err(NoReply::Unknown("the server's stream ended before the reply".into()));
+        }
+        if let Some(session) = &source.session
+            && status == StatusCode::ACCEPTED
+            && lock(&self.awaited).contains(id)
+        {
+            // Some servers send every reply on the stream of unprompted messages.
+            session.stopped_listening.cancelled().await;
+        }
+        Err(NoReply::Unknown(format!(
+            "the server answered HTTP {status} without a reply; check that the URL is its \
+             Streamable HTTP address"
+        )))
+    }
+
+    async fn body(&self, response: Response) -> Result<Vec<u8>, NoReply> {
+        let (mut body, mut bytes) = (Body::new(response)?, Vec::new());
+        while let Some(piece) = body.next().await? {
+            if bytes.len() + piece.len() > self.limit {
                 return Err(self.oversize());
             }
-            body.extend_from_slice(&chunk);
+            bytes.extend_from_slice(&piece);
         }
-        Ok(body)
+        Ok(bytes)
     }
 
-    async fn streamed_reply(&self, first: Response, source: Source<'_>) -> Result<Reply, NoReply> {
-        let (mut events, mut response) = (Events::default(), Some(first));
+    /// Opens a request's stream again for as long as its reply is missing and the server allows.
+    async fn resume(&self, id: u64, mut events: Events, source: &Source) -> Result<(), NoReply> {
+        let Some(session) = &source.session else { return Ok(()) };
         let (mut failures, mut idle) = (0, 0);
-        loop {
+        while lock(&self.awaited).contains(id)
+            && events.last_id.is_some()
+            && failures < MAX_FAILURES
+            && !session.has_ended()
+        {
             let position = events.last_id.clone();
-            match response {
-                Some(response) => match self.read(response, &mut events, source).await? {
-                    Some(reply) => return Ok(reply),
-                    None => failures = 0,
-                },
-                None => failures += 1,
-            }
-            let can_resume = events.last_id.is_some() && failures < MAX_FAILURES;
-            let session = source.session.filter(|session| can_resume && !session.has_ended());
-            let session = session.ok_or_else(|| {
-                NoReply::Unknown("the server's stream ended before the reply".into())
-            })?;
-            idle = if events.last_id == position { idle + 1 } else { 0 };
             pause(&events, idle).await;
-            let resumed = self.open_stream(session, &events).await.ok();
-            response =
-                resumed.filter(|resumed| !session.expires_with(resumed) && is_stream(resumed));
+            failures += 1;
+            if let Ok(response) = self.open_stream(session, &events).await
+                && !session.expires_with(response.status())
+                && response.status().is_success()
+            {
+                if is_stream(&response) {
+                    failures = 0;
+                }
+                if let Some(stray) = self.read(response, &mut events, source).await? {
+                    dropped::reply(stray.id);
+                }
+            }
+            idle = if events.last_id == position { idle + 1 } else { 0 };
         }
+        Ok(())
     }
 
     /// Asks for a session's stream of unprompted messages, or for the rest of `events`.
@@ -114,51 +178,68 @@ impl Link {
         self.send(Method::GET, headers, None).await
     }
 
-    /// Relays a stream's messages, until it ends or the reply comes.
+    /// Relays a stream's messages until it ends. If it ends in good order, its last stray reply is
+    /// returned.
     pub(super) async fn read(
         &self,
-        mut response: Response,
+        response: Response,
         events: &mut Events,
-        source: Source<'_>,
-    ) -> Result<Option<Reply>, NoReply> {
+        source: &Source,
+    ) -> Result<Option<Stray>, NoReply> {
         events.restart();
-        while let Ok(Some(chunk)) = response.chunk().await {
-            let mut chunk = &chunk[..];
+        let (mut body, mut stray) = (Body::new(response)?, None);
+        while let Ok(piece) = body.next().await {
+            let Some(piece) = piece else { return Ok(stray) };
+            let mut piece = &piece[..];
             while let Some(data) =
-                events.next(&mut chunk, self.limit).map_err(|Oversize| self.oversize())?
+                events.next(&mut piece, self.limit).map_err(|Oversize| self.oversize())?
             {
-                if let Some(reply) = self.take(&data, source).await? {
-                    // Only a socket whose response was read to its end is used again.
-                    let rest = async move { while let Ok(Some(_)) = response.chunk().await {} };
-                    tokio::spawn(timeout(GRACE, rest));
-                    return Ok(Some(reply));
+                if let Some(earlier) =
+                    self.relay(&data, source).await.and_then(|s| stray.replace(s))
+                {
+                    dropped::reply(earlier.id);
                 }
             }
         }
+        stray.inspect(|stray| dropped::reply(stray.id));
         Ok(None)
     }
 
-    /// Relays the messages in a body or an event, up to the reply. Replies to others are dropped.
-    async fn take(&self, bytes: &[u8], source: Source<'_>) -> Result<Option<Reply>, NoReply> {
-        let is_ours = |id: Option<u64>| id.is_some() && id == source.request;
+    /// Relays the messages in a body or an event, and hands each reply to the request that it names.
+    /// A stray reply is returned if it could be for the request of `source`.
+    async fn relay(&self, bytes: &[u8], source: &Source) -> Option<Stray> {
+        let mut stray = None;
+        if bytes.is_empty() {
+            return None;
+        }
         for arrival in Incoming::parse(&self.endpoint.mask(bytes), source.request) {
-            match arrival {
+            let (id, outcome) = match arrival {
                 Incoming::Message { message: Message::Response(response), .. } => {
-                    if is_ours(response.id.as_u64()) {
-                        return Ok(Some(response.reply));
-                    }
+                    (lenient::number(&response.id), Ok(response.reply))
                 }
                 Incoming::Message { mut message, during } => {
-                    if let Some(session) = source.session {
+                    if let Some(session) = &source.session {
                         session.tag(&mut message);
                     }
                     self.deliver(message, during).await;
+                    continue;
                 }
-                Incoming::Lost { id, why } if is_ours(id) => return Err(why),
-                Incoming::Lost { .. } => {}
+                Incoming::Lost { id, why } => (id, Err(why)),
+            };
+            let waiter = lock(&self.awaited).take(id);
+            match (waiter, outcome) {
+                (Some(waiter), outcome) => match waiter.send(outcome) {
+                    // The reply goes ahead of what follows it here, which keeps the server's order.
+                    Ok(()) => tokio::task::yield_now().await,
+                    Err(_) => dropped::reply(id),
+                },
+                (None, Ok(reply)) if source.request.is_some() && stray.is_none() => {
+                    stray = Some(Stray { id, reply });
+                }
+                (None, _) => dropped::reply(id),
             }
         }
-        Ok(None)
+        stray
     }
 
     fn oversize(&self) -> NoReply {

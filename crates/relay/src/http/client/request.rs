@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use guardrails_gate::NoReply;
-use http::header::{ACCEPT, CONTENT_TYPE};
+use http::header::{ACCEPT, CONTENT_TYPE, COOKIE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::Response;
 
 use super::Link;
+use super::awaited::Outcome;
 use super::endpoint::Sent;
 use super::legacy::{INITIALIZE, Session};
-use super::reply::Source;
 use crate::http::headers;
 use crate::message::{Reply, error};
 use crate::protocol::{self, code};
@@ -18,8 +18,14 @@ use crate::{Message, Request, lock};
 
 /// The statuses that turn a request away unread. A 408 or a 5xx may come from a proxy that gave up
 /// on a server which is still at work.
-const TURNED_AWAY: [u16; 14] =
-    [307, 308, 400, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431];
+const TURNED_AWAY: [u16; 15] =
+    [307, 308, 400, 401, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431];
+
+/// What came of posting a request.
+pub struct Answer {
+    pub status: StatusCode,
+    pub outcome: Outcome,
+}
 
 impl Link {
     /// Sends a request and waits for its reply, relaying what the server says meanwhile.
@@ -32,10 +38,11 @@ impl Link {
         let is_modern = protocol::is_modern(&params);
         let mirrored = is_modern.then(|| headers::mirror(&method, &params, &lock(&self.marks)));
         let message = Message::request(id, &method, params);
-        let (response, session) = self.post_in_session(&message, mirrored).await?;
-        let status = response.status();
-        let source = Source { request: Some(id), session: session.as_deref() };
-        let mut reply = match self.reply(response, source).await {
+        let Answer { status, outcome } = match mirrored {
+            Some(headers) => self.ask(id, &message, headers, None).await?,
+            None => self.ask_in_session(id, &message).await?,
+        };
+        let mut reply = match outcome {
             // A legacy server. Any error but a modern one makes the host fall back.
             Err(NoReply::NotSent(why))
                 if method == "server/discover" && status.is_client_error() =>
@@ -55,25 +62,43 @@ impl Link {
         Ok(reply)
     }
 
-    /// Posts with the headers of a modern request, or else with those of the session.
-    async fn post_in_session(
+    /// Asks in the legacy session, and replaces that if the server turns out to have forgotten it.
+    async fn ask_in_session(
         self: &Arc<Self>,
-        message: &Message,
-        mirrored: Option<HeaderMap>,
-    ) -> Result<(Response, Option<Arc<Session>>), NoReply> {
-        if let Some(headers) = mirrored {
-            return Ok((self.post(message, headers).await?, None));
+        id: u64,
+        request: &Message,
+    ) -> Result<Answer, NoReply> {
+        let session = self.live_session().await?;
+        let answer = self.ask(id, request, HeaderMap::new(), session.as_ref()).await?;
+        let Some(session) = session else { return Ok(answer) };
+        if !self.end_if_forgotten(&session, &answer).await {
+            return Ok(answer);
         }
-        let mut session = self.live_session().await?;
-        let mut response = self.post(message, Session::headers(session.as_deref())).await?;
-        if session.as_ref().is_some_and(|session| session.expires_with(&response)) {
-            session = self.live_session().await?;
-            if is_call(message) {
-                return Err(renewed("the session with the server"));
-            }
-            response = self.post(message, Session::headers(session.as_deref())).await?;
+        // A call that failed inside the server may be what made it restart.
+        if is_call(request) && answer.status.is_server_error() {
+            return Ok(answer);
         }
-        Ok((response, session))
+        let session = self.live_session().await?;
+        if is_call(request) {
+            return Err(renewed("the session with the server"));
+        }
+        self.ask(id, request, HeaderMap::new(), session.as_ref()).await
+    }
+
+    /// Posts a request once, with `headers` and those of its session, and waits for what comes.
+    pub(super) async fn ask(
+        self: &Arc<Self>,
+        id: u64,
+        request: &Message,
+        mut headers: HeaderMap,
+        session: Option<&Arc<Session>>,
+    ) -> Result<Answer, NoReply> {
+        headers.extend(Session::headers(session.map(Arc::as_ref)));
+        let wait = lock(&self.awaited).add(id);
+        let response = self.post(request, headers).await?;
+        session.inspect(|session| session.learn_id(&response));
+        let status = response.status();
+        Ok(Answer { status, outcome: self.reply(response, wait, session.cloned()).await })
     }
 
     /// Posts a message. Unless it is a call, it is posted again if the token had to be renewed.
@@ -90,9 +115,10 @@ impl Link {
     pub(super) async fn send(
         &self,
         method: Method,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         message: Option<&Message>,
     ) -> Result<Response, NoReply> {
+        headers.extend(lock(&self.cookies).header().map(|cookies| (COOKIE, cookies)));
         for _ in 0..2 {
             let body = message.map(|message| {
                 let mut body = Vec::new();
@@ -100,7 +126,10 @@ impl Link {
                 body
             });
             match self.endpoint.send(method.clone(), headers.clone(), body).await? {
-                Sent::Answered(response) => return Ok(response),
+                Sent::Answered(response) => {
+                    lock(&self.cookies).learn(response.headers());
+                    return Ok(response);
+                }
                 Sent::TokenRenewed if message.is_some_and(is_call) => {
                     return Err(renewed("the access token"));
                 }
@@ -128,6 +157,7 @@ pub fn failure(status: StatusCode) -> NoReply {
         300..=399 => {
             "; only a 307 or 308 within the server's origin is followed, so give the final URL"
         }
+        401 => "; check the Authorization header, or run `mcp-guardrails-kit login` with the URL",
         404 | 405 => "; check that the URL is the server's Streamable HTTP address",
         _ => "",
     };
