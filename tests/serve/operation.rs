@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::common::{ATTACK, await_questions, text_result, unfenced};
+use crate::common::ATTACK;
+#[cfg(unix)]
+use crate::common::{await_questions, text_result, unfenced};
 use crate::{NO_WAIT, Team};
 
 #[test]

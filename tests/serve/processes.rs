@@ -3,8 +3,10 @@
 use serde_json::json;
 
 use crate::Team;
-use crate::common::{Home, eventually, text_result, unfenced};
-use crate::team::{self, Backend, Served};
+use crate::common::{eventually, text_result, unfenced};
+use crate::team::Backend;
+#[cfg(unix)]
+use crate::{common::Home, team, team::Served};
 
 #[cfg(unix)]
 #[test]
