@@ -1,12 +1,18 @@
 //! Where the kit keeps its state and looks for its policy.
 
+mod platform;
+
 use std::path::PathBuf;
 
 use anyhow::Context;
-use etcetera::BaseStrategy;
 use url::Url;
 
+pub use platform::{Layout, Platform, System, XDG_VARIABLES};
+
 const FOLDER: &str = "mcp-guardrails-kit";
+
+/// The variable that moves all of the kit's folders.
+pub const HOME_VARIABLE: &str = "GUARDRAILS_HOME";
 
 /// The kit's folders. Naming them creates nothing.
 #[derive(Clone)]
@@ -18,16 +24,21 @@ pub struct Home {
 }
 
 impl Home {
-    /// `GUARDRAILS_HOME` if it is set, else the platform's usual folders.
+    /// The folders of the running process.
     pub fn locate() -> anyhow::Result<Self> {
-        if let Some(home) = std::env::var_os("GUARDRAILS_HOME").filter(|home| !home.is_empty()) {
-            return Self::under(home.into());
+        Self::on(&Platform::current())
+    }
+
+    /// `GUARDRAILS_HOME` if it is set, else the platform's usual folders.
+    pub fn on(platform: &Platform) -> anyhow::Result<Self> {
+        if let Some(home) = platform.folder_in(HOME_VARIABLE) {
+            return Self::under(home);
         }
-        let base = etcetera::base_strategy::choose_native_strategy()
-            .context("cannot find your home folder; set GUARDRAILS_HOME")?;
+        let usual =
+            platform.layout().context("cannot find your home folder; set GUARDRAILS_HOME")?;
         Ok(Self {
-            state: base.state_dir().unwrap_or_else(|| base.data_dir()).join(FOLDER),
-            policy: base.config_dir().join(FOLDER).join("policy.toml"),
+            state: usual.state.join(FOLDER),
+            policy: usual.config.join(FOLDER).join("policy.toml"),
         })
     }
 

@@ -1,13 +1,15 @@
 //! Wraps and unwraps one server's entry. An `Err` is the reason to leave the entry as it is.
 
-use std::env;
+mod conflicts;
+
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::kit::{HOME_VARIABLE, Kit, XDG_VARIABLES};
+use super::kit::Kit;
 use super::locate::{ConfigFile, Host};
 use super::{Entry, remote};
+use crate::home::{HOME_VARIABLE, System, XDG_VARIABLES};
 
 /// An entry's `command` and `args`.
 struct CommandLine<'a> {
@@ -82,6 +84,9 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
             wrapped["command"] = json!(kit.binary);
         }
         if line.was_installed(file, kit) {
+            conflicts::check_launch(entry).map_err(|reason| {
+                format!("it is wrapped, but {reason} (`uninstall` unwraps it)")
+            })?;
             pass_folders(&mut wrapped, kit)?;
         }
         let is_desk = kit.is_named_by(line.command) && matches!(line.args[..], [] | ["desk", ..]);
@@ -92,7 +97,11 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
         return Ok(wrapped.into());
     }
 
-    check_wrappable(name, entry, kit)?;
+    if name.is_empty() || name.contains(char::is_control) {
+        return Err("its name is empty or has a control character; rename it".into());
+    }
+    conflicts::check_launch(entry)?;
+    conflicts::check_folders(entry, kit)?;
     let mut args = vec!["wrap".to_owned()];
     push_option(&mut args, "--name", name);
     push_option(&mut args, "--agent", file.agent());
@@ -104,7 +113,7 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
             push_option(&mut args, flag, &value);
         }
     } else {
-        let line = local_command(entry)?;
+        let line = local_command(entry, kit)?;
         args.extend(["--", line.command].iter().chain(&line.args).map(|&word| word.to_owned()));
     }
     wrapped.insert("command".into(), json!(kit.binary));
@@ -165,47 +174,16 @@ pub fn unwrap(
     Ok(plain.into())
 }
 
-/// Refuses the settings under which the gateway itself would not work.
-fn check_wrappable(name: &str, entry: &Entry, kit: &Kit) -> Result<(), String> {
-    if name.is_empty() || name.contains(char::is_control) {
-        return Err("its name is empty or has a control character; rename it".into());
-    }
-    if entry.get("sandboxEnabled") == Some(&json!(true)) {
-        return Err("it runs in the host's sandbox, where the gateway could keep no record".into());
-    }
-    for key in ["experimental_environment", "environment_id"] {
-        if entry.get(key).is_some_and(|place| place != "local") {
-            return Err(format!("`{key}` starts it on another machine; install the kit there"));
-        }
-    }
-    // The gateway shares the server's environment.
-    let value_of = |variable: &str| entry.get("env")?.get(variable)?.as_str();
-    if kit.chosen_home().is_none() && value_of(HOME_VARIABLE).is_none() {
-        let usual = |folder| Some(etcetera::home_dir().ok()?.join(folder));
-        let folders = XDG_VARIABLES.map(|(variable, folder)| (variable, usual(folder)));
-        for (variable, usual) in folders.into_iter().chain([("HOME", None), ("APPDATA", None)]) {
-            let ours = env::var_os(variable).map(Into::into).or(usual);
-            if let (Some(theirs), Some(ours)) = (value_of(variable), ours)
-                && !theirs.contains('$')
-                && Path::new(theirs) != ours
-            {
-                return Err(format!(
-                    "its `env` sets {variable}, so the gateway would not find your policy; \
-                     set {HOME_VARIABLE} and run `install` again"
-                ));
-            }
-        }
-    }
-    Ok(())
-}
-
-fn local_command(entry: &Entry) -> Result<CommandLine<'_>, String> {
+fn local_command<'a>(entry: &'a Entry, kit: &Kit) -> Result<CommandLine<'a>, String> {
     let line = CommandLine::of(entry)?;
     if entry.get("type").is_some_and(|kind| kind != "stdio") {
         return Err("it has a `command`, but its `type` is not \"stdio\"".into());
     }
     // Some hosts split such a command into words and others do not.
-    if line.command.contains(char::is_whitespace) && !Path::new(line.command).is_file() {
+    let endings: &[_] =
+        if kit.platform.system == System::Windows { &["", ".exe", ".cmd", ".bat"] } else { &[""] };
+    let is_file = |ending| Path::new(&format!("{}{ending}", line.command)).is_file();
+    if line.command.contains(char::is_whitespace) && !endings.iter().any(is_file) {
         return Err("its `command` has spaces and is not a file; put arguments in `args`".into());
     }
     Ok(line)

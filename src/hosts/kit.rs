@@ -5,22 +5,19 @@ use std::{env, fs};
 
 use anyhow::{Context, anyhow};
 
-use crate::home::Home;
+use crate::home::{HOME_VARIABLE, Home, Layout, Platform, System, XDG_VARIABLES};
 
 const NAME: &str = env!("CARGO_BIN_NAME");
 
-/// The variable that moves all of the kit's folders.
-pub const HOME_VARIABLE: &str = "GUARDRAILS_HOME";
-
-/// The variables that move one of the kit's folders on Linux, each with its usual value.
-pub const XDG_VARIABLES: [(&str, &str); 2] =
-    [("XDG_STATE_HOME", ".local/state"), ("XDG_CONFIG_HOME", ".config")];
-
-/// The running binary and its folders.
+/// A binary of the kit, and the folders that it sees.
 pub struct Kit {
     /// Absolute, since a desktop host does not have the shell's `PATH`.
     pub(super) binary: String,
+    pub(super) platform: Platform,
+    pub(super) layout: Layout,
     pub(super) home: Home,
+    /// The folder whose shared files count.
+    pub(super) project: PathBuf,
     /// What a gateway needs in its environment to find the same folders as this process. Hosts
     /// pass on few variables, and a gateway with other folders would miss the policy and `review`.
     pub(super) environment: Vec<(&'static str, String)>,
@@ -29,24 +26,43 @@ pub struct Kit {
 impl Kit {
     /// Describes the running process.
     pub fn current() -> anyhow::Result<Self> {
+        let binary = env::current_exe().context("cannot find this program's own path")?;
+        let project = env::current_dir().context("cannot find the current folder")?;
+        Self::new(&binary, Platform::current(), project)
+    }
+
+    pub(super) fn new(binary: &Path, platform: Platform, project: PathBuf) -> anyhow::Result<Self> {
         let text = |path: &Path| {
             let text = path.to_str().map(str::to_owned);
             text.ok_or_else(|| anyhow!("{} is not UTF-8; rename that folder", path.display()))
         };
-        let binary = text(&env::current_exe().context("cannot find this program's own path")?)?;
-        let home = Home::locate()?;
+        let layout = platform.layout().context("cannot find your home folder; set HOME")?;
+        let home = Home::on(&platform)?;
         let mut environment = Vec::new();
-        if env::var_os(HOME_VARIABLE).is_some_and(|value| !value.is_empty()) {
+        if platform.folder_in(HOME_VARIABLE).is_some() {
             environment.push((HOME_VARIABLE, text(&home.state)?));
-        } else if cfg!(not(any(windows, target_os = "macos"))) {
-            for (variable, usual) in XDG_VARIABLES {
-                let folder = PathBuf::from(env::var_os(variable).unwrap_or_default());
-                if folder.is_absolute() && folder != etcetera::home_dir()?.join(usual) {
-                    environment.push((variable, text(&folder)?));
+        } else if platform.system == System::Linux {
+            for ((variable, usual), folder) in
+                XDG_VARIABLES.into_iter().zip([&layout.state, &layout.config])
+            {
+                if *folder != layout.home.join(usual) {
+                    environment.push((variable, text(folder)?));
                 }
             }
         }
-        Ok(Self { binary, home, environment })
+        Ok(Self { binary: text(binary)?, platform, layout, home, project, environment })
+    }
+
+    /// The variables that would move a gateway's folders, each with the folder that it has to name.
+    pub(super) fn folder_variables(&self) -> Vec<(&'static str, &Path)> {
+        let Layout { home, state, config, .. } = &self.layout;
+        let [(xdg_state, _), (xdg_config, _)] = XDG_VARIABLES;
+        match self.platform.system {
+            _ if self.chosen_home().is_some() => vec![(HOME_VARIABLE, &self.home.state)],
+            System::Linux => vec![(xdg_state, state), (xdg_config, config), ("HOME", home)],
+            System::MacOs => vec![("HOME", home)],
+            System::Windows => vec![("APPDATA", config)],
+        }
     }
 
     /// The value of `GUARDRAILS_HOME`, if it is set.

@@ -1,14 +1,18 @@
 //! The hosts that the kit knows, and where each keeps its configuration.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::{fs, io};
 
 use anyhow::{Context, ensure};
-use etcetera::BaseStrategy;
 use serde_json::Value;
 
 use super::document::{Document, Format};
+use super::kit::Kit;
+use crate::home::Layout;
 
 /// A program that starts MCP servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -153,9 +157,8 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub(super) fn files(&self) -> anyhow::Result<Vec<ConfigFile>> {
-        let mut known =
-            known_files(&env::current_dir().context("cannot find the current folder")?)?;
+    pub(super) fn files(&self, kit: &Kit) -> anyhow::Result<Vec<ConfigFile>> {
+        let mut known = known_files(kit, &kit.project);
         known.retain(|file| self.host.is_none() || file.host == self.host);
         let Some(path) = &self.config else { return Ok(known) };
         ensure!(path.is_file(), "{} is not a file; check the path after --config", path.display());
@@ -166,16 +169,11 @@ impl Selection {
 }
 
 /// Every file that a known host would read when working in `project`.
-pub fn known_files(project: &Path) -> anyhow::Result<Vec<ConfigFile>> {
+pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
     use {Host::*, Role::*};
 
-    let base = etcetera::base_strategy::choose_native_strategy()
-        .context("cannot find your home folder; set HOME")?;
-    let home = base.home_dir();
-    let apps = if cfg!(target_os = "macos") { base.data_dir() } else { base.config_dir() };
-    let moved = |variable, usual: &Path| {
-        env::var_os(variable).filter(|path| !path.is_empty()).map_or(usual.into(), PathBuf::from)
-    };
+    let Layout { home, apps, .. } = &kit.layout;
+    let moved = |variable, usual: &Path| kit.platform.folder_in(variable).unwrap_or(usual.into());
 
     let mut files = vec![
         (ClaudeDesktop, Personal, apps.join("Claude/claude_desktop_config.json")),
@@ -205,7 +203,11 @@ pub fn known_files(project: &Path) -> anyhow::Result<Vec<ConfigFile>> {
 
     // In the home folder, a project's file is the personal one.
     let mut seen = HashSet::new();
-    let files =
-        files.into_iter().map(|(host, role, path)| ConfigFile { host: Some(host), role, path });
-    Ok(files.filter(|file| seen.insert(file.real_path())).collect())
+    let files = files.into_iter().map(|(host, role, path)| ConfigFile {
+        host: Some(host),
+        role,
+        // With Windows's own separator throughout.
+        path: path.components().collect(),
+    });
+    files.filter(|file| seen.insert(file.real_path())).collect()
 }

@@ -51,7 +51,7 @@ impl Plan {
             }
             (file, change)
         };
-        Ok(Self { direction, files: selection.files()?.into_iter().map(plan).collect() })
+        Ok(Self { direction, files: selection.files(kit)?.into_iter().map(plan).collect() })
     }
 }
 

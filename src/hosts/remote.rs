@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use axum::http::header::AUTHORIZATION;
 use guardrails_relay::http::client::is_confidential;
 use serde_json::{Value, json};
 use url::Url;
@@ -55,7 +56,10 @@ pub fn to_stdio(
     }
     let has_credential =
         written.iter().chain(&forwarded).any(|(name, _)| guardrails_gate::is_secret_name(name));
-    check_credentials(entry, &url, has_credential, kit)?;
+    // A key in some other header does not stand in for the token that the host would add.
+    let needs_token = asks_for_oauth(entry)
+        && !written.iter().chain(&forwarded).any(|(name, _)| AUTHORIZATION == name.as_str());
+    check_credentials(entry, &url, has_credential && !needs_token, kit)?;
     check_headers(written.iter().chain(&forwarded))?;
 
     rename(entry, url_key, "command");
@@ -164,6 +168,13 @@ fn check_transport(entry: &Entry, key: &str, url: &str, file: &ConfigFile) -> Re
         return Err("its transport is not one that `wrap` is known to speak".into());
     }
     Ok(())
+}
+
+/// Whether the entry sets up the host's own OAuth, which the host does not do for a command.
+fn asks_for_oauth(entry: &Entry) -> bool {
+    let keys = CODEX_OAUTH.into_iter().chain(["scopes"]);
+    let mut settings = keys.filter_map(|key| entry.get(key));
+    settings.any(|value| !value.is_null() && value != false && value["enabled"] != false)
 }
 
 fn check_credentials(entry: &Entry, url: &str, in_header: bool, kit: &Kit) -> Result<(), String> {

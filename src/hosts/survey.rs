@@ -47,7 +47,7 @@ impl fmt::Display for Status {
 /// Every server of every known host, the current folder's included. A broken file is one row.
 pub fn survey() -> anyhow::Result<Vec<Configured>> {
     let kit = Kit::current()?;
-    let files = known_files(&std::env::current_dir()?)?;
+    let files = known_files(&kit, &kit.project);
     let uses_claude_code =
         files.iter().any(|file| file.host == Some(Host::ClaudeCode) && file.path.exists());
     let mut rows = Vec::new();
@@ -77,7 +77,8 @@ pub fn claude_code_wraps(tool: &str, source: Option<&str>, folder: &Path) -> boo
     }
     let Ok(kit) = Kit::current() else { return false };
     let in_tool_name = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let mut files: Vec<_> = folder.ancestors().flat_map(known_files).flatten().collect();
+    let mut files: Vec<_> =
+        folder.ancestors().flat_map(|folder| known_files(&kit, folder)).collect();
     files.retain(|file| file.host == Some(Host::ClaudeCode) && file.role != Role::Hooks);
     let mut seen = HashSet::new();
     let mut are_wrapped = Vec::new();
@@ -120,7 +121,7 @@ fn statuses(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<(String, Result<
     for (slot, wrapped) in wrap_all(file, &document, kit) {
         let Some(entry) = config.pointer(&slot.pointer) else { continue };
         let status = match entry::kit_command(entry, kit) {
-            Some(command) => starts(command),
+            Some(command) => wrapped.and(starts(command)),
             None => wrapped.and_then(|_| match file.role {
                 Role::Shared => Err(format!("{SHARED}; {install} --project`")),
                 _ => Err(format!("{install}`")),

@@ -176,6 +176,7 @@ fn an_entry_whose_comment_would_be_lost_is_left_alone() {
         oauth_resource = 'r' # mine\nhttp_headers.X-Key = 'k'\n";
     for (file, text, comment) in [(CURSOR, json, "/* mine */"), (CODEX, toml, "# mine")] {
         let home = Home::with(&[(file, &text.replace("URL", URL))]);
+        home.log_in(URL);
         assert!(home.run("install --yes").contains("far: left alone: a comment"));
         assert_eq!(home.server(file, "near")["command"], KIT);
         home.edit(file, comment, "");

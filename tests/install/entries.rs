@@ -142,7 +142,7 @@ fn a_temporary_uvx_environment_draws_a_warning() {
 
 #[test]
 fn a_gateway_is_told_where_the_kits_folders_were_moved() {
-    for variable in ["GUARDRAILS_HOME", "XDG_STATE_HOME"] {
+    for variable in ["GUARDRAILS_HOME"].into_iter().chain((!IS_MAC).then_some("XDG_STATE_HOME")) {
         let mut home = Home::with(&[(CURSOR, PLAIN)]);
         home.variables = vec![(variable, home.path("moved"))];
         home.run("install --yes");

@@ -11,7 +11,7 @@ fn every_host_is_found_wrapped_and_restored() {
         (CLAUDE, PLAIN, "claude-code"),
         (CURSOR, PLAIN, "cursor"),
         (VSCODE, &vscode, "vscode"),
-        (".config/Code/User/profiles/1a2b/mcp.json", &vscode, "vscode"),
+        (&VSCODE.replace("User", "User/profiles/1a2b"), &vscode, "vscode"),
         (CODEX, codex, "codex"),
         (GEMINI, PLAIN, "gemini"),
     ];

@@ -1,10 +1,13 @@
 //! `install` and `uninstall`, run as the real binary in a scratch home folder.
-#![cfg(target_os = "linux")]
+//!
+//! The unit tests of the `hosts` module try each system's layout, and `.ci/wine` a Windows binary.
+#![cfg(unix)]
 
 mod editing;
 mod entries;
 mod finding;
 mod remote;
+mod settings;
 mod writing;
 
 use std::fs;
@@ -15,14 +18,24 @@ use std::process::{Child, Command, Stdio};
 use serde_json::{Value, json};
 
 const KIT: &str = env!("CARGO_BIN_EXE_mcp-guardrails-kit");
-const DESKTOP: &str = ".config/Claude/claude_desktop_config.json";
+const IS_MAC: bool = cfg!(target_os = "macos");
+const DESKTOP: &str = match IS_MAC {
+    true => "Library/Application Support/Claude/claude_desktop_config.json",
+    false => ".config/Claude/claude_desktop_config.json",
+};
 const CLAUDE: &str = ".claude.json";
 const SETTINGS: &str = ".claude/settings.json";
 const CURSOR: &str = ".cursor/mcp.json";
-const VSCODE: &str = ".config/Code/User/mcp.json";
+const VSCODE: &str = match IS_MAC {
+    true => "Library/Application Support/Code/User/mcp.json",
+    false => ".config/Code/User/mcp.json",
+};
 const CODEX: &str = ".codex/config.toml";
 const GEMINI: &str = ".gemini/settings.json";
-const STATE: &str = ".local/state/mcp-guardrails-kit";
+const STATE: &str = match IS_MAC {
+    true => "Library/Application Support/mcp-guardrails-kit",
+    false => ".local/state/mcp-guardrails-kit",
+};
 const URL: &str = "https://mcp.example.com/mcp";
 
 const PLAIN: &str = r#"{
