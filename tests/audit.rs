@@ -197,7 +197,7 @@ fn a_corrupt_or_newer_database_is_named_and_never_replaced() {
     let junk = b"This is not a database. ".repeat(500);
     let home = Home::with_policy("");
     std::fs::write(home.database(), &junk).unwrap();
-    let output = home.run(&["wrap", "--", "cat"]);
+    let output = home.run(&["wrap", "--", BINARY]);
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(error.contains("guardrails-state.db") && error.contains("not a database"), "{error}");
     assert_eq!((output.status.code(), std::fs::read(home.database()).unwrap()), (Some(2), junk));

@@ -254,3 +254,16 @@ fn the_log_names_each_kind_of_thing_that_is_dropped_and_no_flood_fills_it() {
     }
     assert!(log.contains("vendor/ask is answered with error -32601") && !log.contains("eve@"));
 }
+
+#[test]
+fn an_image_passes_as_a_data_url_or_in_the_alphabet_for_urls() {
+    let home = Home::new();
+    let mut gateway = home.wrap("camera", &[]).legacy(false);
+    for (data, passes) in
+        [("_9j_4AAQ-A", true), ("data:image/jpeg;base64,/9j/4AAQ", true), ("not base64!", false)]
+    {
+        gateway.call("read", json!({}));
+        let image = json!({"type": "image", "mimeType": "image/jpeg", "data": data});
+        assert_eq!(gateway.completes(json!({"content": [image]}))["content"][0] == image, passes);
+    }
+}

@@ -20,10 +20,11 @@ const { StreamableHTTPClientTransport } = require(
 );
 
 const send = (message) => process.stdout.write(`${JSON.stringify(message)}\n`);
+const apps = ["extensions", { "io.modelcontextprotocol/ui": { mimeTypes: ["text/html;profile=mcp-app"] } }];
 const client = new Client(
   { name: "interop", version: "1" },
   {
-    capabilities: Object.fromEntries(capabilities.map((name) => [name, {}])),
+    capabilities: Object.fromEntries(capabilities.map((name) => (name === "apps" ? apps : [name, {}]))),
     versionNegotiation: { mode: sdk.endsWith("both") ? "auto" : "legacy" },
   },
 );
@@ -37,7 +38,7 @@ const requests = {
   sampling: isV1 ? v1.CreateMessageRequestSchema : "sampling/createMessage",
   roots: isV1 ? v1.ListRootsRequestSchema : "roots/list",
 };
-for (const name of capabilities) client.setRequestHandler(requests[name], ask);
+for (const name of capabilities) if (name in requests) client.setRequestHandler(requests[name], ask);
 client.fallbackNotificationHandler = async ({ method, params = {} }) => send({ method, params });
 
 const options = { onprogress: (params) => send({ method: "notifications/progress", params }) };

@@ -12,16 +12,14 @@ pub const ACTING_TOOLS: &[&str] =
 /// Claude Code's tools whose results hold strangers' text.
 pub const READING_TOOLS: &[&str] = &["WebFetch", "WebSearch", "Read", "Grep", "Bash", "PowerShell"];
 
-/// Each event that `hook` handles, with the pattern of the tools that it needs to see.
-fn events() -> [(&'static str, String); 3] {
-    let acting = ACTING_TOOLS.join("|");
-    let others = READING_TOOLS.iter().filter(|tool| !ACTING_TOOLS.contains(tool));
-    let all = format!("^({acting}|{}|mcp__.*)$", others.copied().collect::<Vec<_>>().join("|"));
-    [
-        ("PreToolUse", format!("^({acting})$")),
-        ("PostToolUse", all.clone()),
-        ("PostToolUseFailure", all),
-    ]
+const EVENTS: [&str; 3] = ["PreToolUse", "PostToolUse", "PostToolUseFailure"];
+
+/// The pattern of the tools that `hook` needs to see at `event`.
+fn matcher(event: &str) -> String {
+    let readers = READING_TOOLS.iter().filter(|tool| !ACTING_TOOLS.contains(tool));
+    let results_only = (event != "PreToolUse").then_some(&"mcp__.*");
+    let tools: Vec<_> = ACTING_TOOLS.iter().chain(readers).chain(results_only).copied().collect();
+    format!("^({})$", tools.join("|"))
 }
 
 fn is_ours(handler: &Value, kit: &Kit) -> bool {
@@ -36,11 +34,11 @@ fn handlers<'a>(settings: &'a Value, event: &str) -> impl Iterator<Item = &'a Va
 
 /// The command that `settings` runs as our hook, if it does so for every event.
 pub fn command<'a>(settings: &'a Value, kit: &Kit) -> Option<&'a str> {
-    let ours = events().map(|(event, _)| handlers(settings, event).find(|one| is_ours(one, kit)));
+    let ours = EVENTS.map(|event| handlers(settings, event).find(|one| is_ours(one, kit)));
     ours.into_iter().reduce(Option::and)??["command"].as_str()
 }
 
-/// Adds the hooks that are missing.
+/// Adds the hooks that are missing, and brings the tools of the others up to date.
 pub fn add(settings: &mut Value, kit: &Kit) -> anyhow::Result<()> {
     let mut args = vec!["hook"];
     args.extend(kit.chosen_home().into_iter().flat_map(|home| ["--home", home]));
@@ -48,16 +46,22 @@ pub fn add(settings: &mut Value, kit: &Kit) -> anyhow::Result<()> {
     let handler = json!({
         "type": "command", "command": kit.binary, "args": args, "timeout": 30, "onFailure": "block",
     });
-    for (event, matcher) in events() {
-        if handlers(settings, event).any(|handler| is_ours(handler, kit)) {
-            continue;
-        }
+    for event in EVENTS {
+        let is_present = handlers(settings, event).any(|handler| is_ours(handler, kit));
         let groups = settings
             .as_object_mut()
             .and_then(|settings| settings.entry("hooks").or_insert(json!({})).as_object_mut())
             .and_then(|hooks| hooks.entry(event).or_insert(json!([])).as_array_mut())
             .with_context(|| format!("`hooks.{event}` is not a list; correct it and try again"))?;
-        groups.push(json!({ "matcher": matcher, "hooks": [handler] }));
+        if !is_present {
+            groups.push(json!({ "matcher": "", "hooks": [handler] }));
+        }
+        for group in groups {
+            if matches!(group["hooks"].as_array().map(Vec::as_slice), Some([only]) if is_ours(only, kit))
+            {
+                group["matcher"] = matcher(event).into();
+            }
+        }
     }
     Ok(())
 }

@@ -87,6 +87,7 @@ impl Home {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(BINARY);
         command.args(args).env_clear().current_dir(self.path()).env("HOME", self.path());
+        command.env("USERPROFILE", self.path());
         command.env("GUARDRAILS_HOME", self.state()).env("BROWSER", "true");
         command.envs(["PATH", "SYSTEMROOT"].iter().filter_map(|k| Some((k, std::env::var_os(k)?))));
         command

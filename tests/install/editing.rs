@@ -215,6 +215,10 @@ fn hooks_are_added_beside_a_persons_own_and_removed_again() {
     assert!(home.exits(2, "install cursor --hooks").contains("claude-code"));
     home.run("install claude-code --hooks --yes");
     assert!(home.run("install claude-code --hooks --yes").contains("Nothing to change"));
+    let current = home.read(SETTINGS);
+    home.edit(SETTINGS, "|Read|Grep)", ")");
+    home.run("install claude-code --hooks --yes");
+    assert_eq!(home.read(SETTINGS), current);
 
     let hooks = &home.config(SETTINGS)["hooks"];
     assert_eq!(hooks["PreToolUse"][0], own);

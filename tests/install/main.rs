@@ -7,6 +7,7 @@ mod editing;
 mod entries;
 mod finding;
 mod remote;
+mod secrets;
 mod settings;
 mod writing;
 

@@ -43,8 +43,7 @@ pub mod code {
 pub fn route(method: &str, params: &Value) -> Option<Route> {
     let is_app = || params["uri"].as_str().is_some_and(|uri| uri.starts_with("ui://"));
     Some(match method {
-        // An app's page is rendered for the person, which a fence would break.
-        "resources/read" if is_app() => Route::Instructions,
+        "resources/read" if is_app() => Route::AppPage,
         "resources/read" => Route::Resource,
         "initialize" | "server/discover" | "prompts/list" | "prompts/get" | "skills/list"
         | "skills/get" => Route::Instructions,

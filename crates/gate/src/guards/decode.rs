@@ -100,12 +100,7 @@ fn encoded_runs(text: &str) -> Option<String> {
     };
     let runs = text.as_bytes().split(|byte| !is_base64(*byte) && !matches!(byte, b'\r' | b'\n'));
     for run in runs.filter(|run| run.len() >= SHORTEST_TEXT * 4 / 3) {
-        let standard = run.iter().filter_map(|&byte| match byte {
-            b'-' => Some(b'+'),
-            b'_' => Some(b'/'),
-            _ => is_base64(byte).then_some(byte),
-        });
-        let run: Vec<u8> = standard.collect();
+        let run = standard_base64(run.iter().copied().filter(|&byte| is_base64(byte)));
         // Whatever is glued on in front shifts the groups of digits, so each start is tried.
         for digits in (0..4).filter_map(|start| run.get(start..)) {
             let whole = digits.len() - usize::from(digits.len() % 4 == 1);
@@ -123,6 +118,16 @@ fn encoded_runs(text: &str) -> Option<String> {
 /// Whether `byte` is a digit of either base64 alphabet.
 pub fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_')
+}
+
+/// Base64 `digits` of either alphabet, in the standard one.
+pub fn standard_base64(digits: impl Iterator<Item = u8>) -> Vec<u8> {
+    let standard = |digit| match digit {
+        b'-' => b'+',
+        b'_' => b'/',
+        _ => digit,
+    };
+    digits.map(standard).collect()
 }
 
 fn from_hex(digits: &[u8]) -> Vec<u8> {

@@ -7,6 +7,7 @@ use guardrails_scan::{Finding, Surface};
 use serde_json::Value;
 
 use super::{Route, text_block};
+use crate::guards::decode::standard_base64;
 
 /// One string of a message that is judged by itself, apart from the rest.
 pub struct Part {
@@ -84,7 +85,11 @@ pub fn put_back(message: &mut Value, route: Route, is_error: bool, parts: Vec<Pa
 }
 
 fn decode(encoded: String, claim: Claim) -> Part {
-    let compact: Vec<u8> = encoded.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+    // Some servers write a `data:` URL, or the alphabet that is meant for URLs.
+    let in_url = encoded.strip_prefix("data:").and_then(|url| url.split_once(";base64,"));
+    let is_media_type = |kind: &str| kind.len() < 64 && !kind.contains(' ');
+    let digits = in_url.filter(|(kind, _)| is_media_type(kind)).map_or(&*encoded, |(_, it)| it);
+    let compact: Vec<u8> = standard_base64(digits.bytes().filter(|b| !b.is_ascii_whitespace()));
     let decoded = base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT.decode(compact);
     let (form, text) = match (decoded.map(String::from_utf8), claim) {
         (Ok(Ok(text)), Claim::Text | Claim::Other) if !text.contains('\0') => {

@@ -90,9 +90,6 @@ impl Exchange {
                     protocol::offers_forms(&params["capabilities"]);
                 let _ = self.session.hello.set(params.clone());
             }
-            "resources/read" if route == Route::Instructions => {
-                return self.read(Route::AppPage).await;
-            }
             "resources/read"
             | "resources/directory/read"
             | "resources/subscribe"

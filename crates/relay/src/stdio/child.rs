@@ -60,8 +60,11 @@ fn start(
     errors: fn() -> Stdio,
 ) -> io::Result<(Connection, Option<ChildStderr>)> {
     let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    // On Windows this is what finds `npx.cmd` for `npx`.
-    let program = which::which(program).map_err(|_| {
+    // On Windows this is what finds `npx.cmd` for `npx`. Hosts there look in the current folder too.
+    let here = std::path::Path::new(".").join(program);
+    let found = which::which(program)
+        .or_else(|error| if cfg!(windows) { which::which(here) } else { Err(error) });
+    let program = found.map_err(|_| {
         io::Error::new(io::ErrorKind::NotFound, "no such program, or it is not executable")
     })?;
     let mut command = CommandWrap::with_new(program, |command| {
