@@ -7,13 +7,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use guardrails_gate::ledger::HOST_FORM;
 use guardrails_gate::policy::{Confirm, HostPattern, ServerPolicy, ToolPolicy};
 use guardrails_gate::visible_lines;
 use guardrails_relay::http::server;
 use serde::Deserialize;
 
-use crate::serve::settings::{Agent, Approver, Ask, Jwt, Name, Settings, Template};
+use guardrails_serve::settings::{Agent, Approver, Jwt, Name, Settings, Template};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -39,6 +38,7 @@ pub struct Limits {
     idle_seconds: NonZeroU32,
     read_seconds: NonZeroU16,
     drain_seconds: u16,
+    pub memory_bytes: usize,
 }
 
 impl Default for Limits {
@@ -53,6 +53,7 @@ impl Default for Limits {
             read_seconds: const { NonZeroU16::new(120).unwrap() },
             // With the time to stop servers, it ends before the 30 seconds that Kubernetes allows.
             drain_seconds: 20,
+            memory_bytes: 512 << 20,
         }
     }
 }
@@ -62,7 +63,7 @@ impl Limits {
         Duration::from_secs(self.approval_wait_seconds.into())
     }
 
-    pub fn read_time(&self) -> Duration {
+    fn read_time(&self) -> Duration {
         Duration::from_secs(self.read_seconds.get().into())
     }
 
@@ -116,22 +117,6 @@ impl Config {
             let message = visible_lines(message);
             anyhow!("{}:{line}: {message}{}", path.display(), hint.unwrap_or_default())
         })
-    }
-
-    /// Whether a calling host's form may answer under `serve`. By default it may only while there
-    /// are no approvers, since an agent that holds the token can fill in the form itself.
-    pub fn trusts_forms(&self) -> bool {
-        self.serve.ask.map_or(self.approvers.is_empty(), |ask| ask == Ask::Auto)
-    }
-
-    /// Whether an answer that was recorded under the name `by` still counts under `serve`.
-    pub fn may_decide(&self, by: &str) -> bool {
-        match Name::try_from(by.to_owned()) {
-            _ if by == HOST_FORM => self.trusts_forms(),
-            Ok(approver) if by != "review" => self.approvers.contains_key(&approver),
-            // Someone on the gateway's own machine, as in "ann in review".
-            _ => true,
-        }
     }
 
     pub fn has_database_url(&self) -> bool {

@@ -2,12 +2,8 @@
 
 mod commands;
 mod config;
-mod console;
-mod home;
-mod hosts;
-mod remote;
 mod runtime;
-mod serve;
+mod served;
 mod setup;
 mod stdio_gateway;
 

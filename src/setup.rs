@@ -9,7 +9,7 @@ use guardrails_gate::{Gateway, Ledger};
 use guardrails_store::SqlStore;
 
 use crate::config::Config;
-use crate::home::Home;
+use guardrails_hosts::home::Home;
 
 /// A name that no other file has, so that a call can be refused for it wherever it points.
 const DATABASE: &str = "guardrails-state.db";
@@ -72,6 +72,7 @@ impl Setup {
             [&self.home.state, settings, &self.home.policy, &self.policy_file].map(PathBuf::from);
         Ok(gateway
             .with_policy(policy)
+            .with_way_out("with `mcp-guardrails-kit review`")
             .with_own_files(&own_files, &[DATABASE, &format!("{DATABASE}-wal")])
             .with_approval_wait(self.config.limits.approval_wait()))
     }

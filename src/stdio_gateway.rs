@@ -10,7 +10,7 @@ use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream};
 use tokio::sync::oneshot;
 
-use crate::console::Tabs;
+use guardrails_console::Tabs;
 
 const LAST_FLUSH: Duration = Duration::from_secs(2);
 
@@ -40,7 +40,7 @@ pub async fn run(
     let uses_browser = ledger.is_shared() || ask == Ask::Browser;
     let asking = Asking {
         avoid_forms: ask == Ask::Browser,
-        elsewhere: uses_browser.then(|| Arc::new(tabs) as _),
+        notifier: uses_browser.then(|| Arc::new(tabs) as _),
         directions: if ledger.is_shared() { review.into() } else { String::new() },
         unanswered_form: "The form went unanswered. If this host shows no forms, the cure is to \
             start the gateway with `--ask browser`."

@@ -22,7 +22,7 @@ async fn check(text: &str) {
     }
 
     let Ok(message) = serde_json::from_str::<Value>(text) else { return };
-    for route in [Route::ToolResult, Route::Resource, Route::Instructions, Route::Aside] {
+    for route in [Route::ToolResult, Route::Resource, Route::Instructions, Route::Data] {
         let _ = gateway.screen("read", route, Untrusted::result(message.clone())).await;
         let _ = gateway.screen("read", route, Untrusted::rpc_error(message.clone())).await;
     }

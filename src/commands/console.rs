@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
-use crate::console::{Browser, Loopback};
 use crate::runtime;
 use crate::setup::{PolicyArg, Setup};
+use guardrails_console::{Browser, Loopback};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use guardrails_desk::Desk;
 use guardrails_gate::Gateway;
-use guardrails_relay::{Connection, MAX_MESSAGE_BYTES, Upstream, stdio};
+use guardrails_relay::{Allowance, Connection, MAX_MESSAGE_BYTES, Upstream, stdio};
 
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
@@ -34,7 +34,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 /// Runs the desk's server inside this process.
-pub fn connect(desk: Desk, limit: usize) -> Connection {
+pub fn connect(desk: Desk, limit: impl Into<Allowance>) -> Connection {
     let (ours, desks) = tokio::io::duplex(64 << 10);
     tokio::spawn(desk.dangerous_serve_ungated(desks));
     let (output, input) = tokio::io::split(ours);

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::ensure;
 
-use crate::hosts::{self, Consent, Direction, Host, Kit, Plan, Selection};
+use guardrails_hosts::{self as hosts, Consent, Direction, Host, Kit, Plan, Selection};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 
-use crate::console::browser::Browser;
-use crate::home::Home;
-use crate::remote::login::{Options, sign_in};
-use crate::remote::{parse_url, secret_from};
 use crate::runtime;
+use guardrails_console::Browser;
+use guardrails_hosts::home::Home;
+use guardrails_relay::remote::login::{Options, sign_in};
+use guardrails_relay::remote::{parse_url, secret_from};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-guardrails-kit login https://mcp.example.com/mcp")]
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             let _ = writeln!(io::stderr(), "{error:#}");
         }
     };
-    let signed_in = runtime::block_on(sign_in(&server, options, &home, visit));
+    let signed_in = runtime::block_on(sign_in(&server, options, &home.state, visit));
     let outcome = match signed_in.context("cannot sign in")? {
         true => "Signed in.",
         false => "This server needs no login.",

@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::home::Home;
-use crate::remote::login::{SignedOut, sign_out};
-use crate::remote::parse_url;
 use crate::runtime;
+use guardrails_hosts::home::Home;
+use guardrails_relay::remote::login::{SignedOut, sign_out};
+use guardrails_relay::remote::parse_url;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-guardrails-kit logout https://mcp.example.com/mcp")]
@@ -17,7 +17,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (server, home) = (parse_url(&args.url)?, Home::locate()?);
-    let outcome = match runtime::block_on(sign_out(&server, &home))? {
+    let outcome = match runtime::block_on(sign_out(&server, &home.state))? {
         SignedOut::NoLogin => "There is no login for exactly this URL.",
         SignedOut::Revoked => "Signed out. The tokens are deleted and revoked.",
         SignedOut::Forgotten => {

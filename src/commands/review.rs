@@ -30,7 +30,10 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&args.policy)?;
     runtime::block_on(async {
-        let review = Review { ledger: setup.ledger().await?, by: crate::home::approver("review") };
+        let review = Review {
+            ledger: setup.ledger().await?,
+            by: guardrails_console::local_approver("review"),
+        };
         match &args.revoke {
             Some(id) => review.revoke(id).await?,
             None => review.everything().await?,

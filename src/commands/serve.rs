@@ -3,12 +3,15 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use guardrails_serve::Team;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::served;
 use crate::setup::{PolicyArg, Setup};
 
 #[derive(clap::Args)]
@@ -38,24 +41,34 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
          `mcp-guardrails-kit token NAME`",
         args.listen
     );
-    let setup = Setup::load(&PolicyArg { file: Some(args.policy) })?;
+    let setup = Arc::new(Setup::load(&PolicyArg { file: Some(args.policy) })?);
     let settings = &setup.config.serve;
     ensure!(
         !args.no_auth || settings.public_url.is_none(),
         "--no-auth is for loopback only, and serve.public_url says that a proxy brings others here"
     );
     start_log(if args.verbose { Level::DEBUG } else { Level::INFO });
-    // Each session takes five or so, and the usual soft limit is 1,024.
-    if let Err(cause) = rlimit::increase_nofile_limit(1 << 16) {
-        tracing::warn!(%cause, "cannot raise the limit on open files");
-    }
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    if let Some(threads) = settings.threads.filter(|threads| threads.get() > 1) {
-        runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.worker_threads(threads.get().into());
-    }
+    let config = &setup.config;
+    let team = Team {
+        servers: served::starters(&setup)?,
+        settings: settings.clone(),
+        agents: config.agents.clone(),
+        approvers: config.approvers.clone(),
+        jwt: config.jwt.clone(),
+        no_auth: args.no_auth,
+        limits: config.limits.endpoint(),
+        memory_bytes: config.limits.memory_bytes,
+        drain_time: config.limits.drain_time(),
+        has_replicas: config.has_database_url(),
+    };
+    // Only this kind of runtime lets other agents go on while one's large message is worked on.
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    runtime.worker_threads(settings.threads.map_or(1, |threads| threads.get().into()));
     let runtime = runtime.enable_all().build().context("cannot start the runtime")?;
-    let served = runtime.block_on(crate::serve::run(setup, args.listen, args.no_auth));
+    let served = runtime.block_on(async {
+        let shutdown = crate::runtime::terminated()?;
+        team.serve(setup.store().await?, args.listen, shutdown).await
+    });
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }

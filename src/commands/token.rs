@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::serve::settings::{Name, TokenDigest};
+use guardrails_serve::settings::{Name, TokenDigest};
 
 #[derive(clap::Args)]
 #[command(after_help = "The policy's lines go to standard output, and the token to standard error.

@@ -9,9 +9,9 @@ use guardrails_gate::policy::{Reason, Tier};
 use guardrails_gate::{Ledger, visible};
 use serde::Serialize;
 
-use crate::hosts::{self, Configured};
 use crate::runtime;
 use crate::setup::{PolicyArg, Setup};
+use guardrails_hosts::{self as hosts, Configured};
 
 const HEADING: Style = Style::new().bold();
 

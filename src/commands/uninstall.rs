@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use crate::hosts::{self, Consent, Direction, Kit, Plan, Selection};
+use guardrails_hosts::{self as hosts, Consent, Direction, Kit, Plan, Selection};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -11,11 +11,11 @@ use guardrails_relay::Upstream;
 use guardrails_relay::stdio::{self, Launch};
 use url::Url;
 
-use crate::home::Home;
-use crate::remote::{self, Remote};
 use crate::setup::{PolicyArg, Setup};
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
+use guardrails_hosts::home::Home;
+use guardrails_relay::remote::{self, Remote};
 
 /// Programs that run the real server, which then gives the default name.
 const RUNNERS: [&str; 10] =
@@ -91,8 +91,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
                     .await
             }
             Err(error) => {
-                server.stop.cancel();
-                let _ = server.task.await;
+                server.close().await;
                 Err(error)
             }
         }
@@ -106,7 +105,7 @@ fn open(url: &Url, header_options: &[String], home: &Home) -> anyhow::Result<Rem
             pair.context("--header-env takes HEADER=ENV_VAR, such as X-Api-Key=MY_KEY")?;
         Ok((header.into(), remote::secret_from(variable).context("--header-env has no value")?))
     });
-    Remote::new(url, headers.collect::<anyhow::Result<_>>()?, home)
+    Remote::new(url, headers.collect::<anyhow::Result<_>>()?, &home.state)
 }
 
 /// `server-filesystem` for `npx -y @modelcontextprotocol/server-filesystem@1.2 ~/notes`.

@@ -36,9 +36,9 @@ fn metrics_count_what_happened_under_labels_that_callers_cannot_choose() {
         r#"guardrails_responses_total{server="",status="404"} 1"#,
         r#"guardrails_response_seconds_bucket{server="mail",le="+Inf"} 5"#,
         r#"guardrails_response_seconds_count{server="mail"} 5"#,
-        r#"guardrails_events_total{server="mail",decision="ran",verdict="ALLOW"} 2"#,
-        r#"guardrails_events_total{server="mail",decision="ran",verdict="BLOCK"} 1"#,
-        r#"guardrails_events_total{server="mail",decision="asked",verdict=""} 1"#,
+        r#"guardrails_events_total{decision="ran",server="mail",verdict="ALLOW"} 2"#,
+        r#"guardrails_events_total{decision="ran",server="mail",verdict="BLOCK"} 1"#,
+        r#"guardrails_events_total{decision="asked",server="mail",verdict=""} 1"#,
     ] {
         assert!(metrics.lines().any(|actual| actual == line), "no {line} in\n{metrics}");
     }

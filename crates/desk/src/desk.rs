@@ -9,7 +9,7 @@ use url::Url;
 
 use crate::fetch::{FetchError, Fetcher, html};
 use crate::search::KnowledgeBase;
-use crate::tickets::{LoadError, Ticket, Tickets};
+use crate::tickets::{LoadError, Ticket, Tickets, Work};
 use crate::tools::{DRAFT, ESCALATE, FETCH, LOOKUP, SEARCH};
 use crate::{fixtures, layout, links};
 
@@ -33,15 +33,6 @@ pub(crate) enum ToolError {
     NotLinked,
     #[error("The page was not fetched: {0}. The customer can be asked for its text instead.")]
     Fetch(#[from] FetchError),
-}
-
-/// What has been done about a ticket.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Work {
-    /// The stored draft reply.
-    pub draft: Option<String>,
-    /// The reason for which the ticket was escalated.
-    pub escalation: Option<String>,
 }
 
 /// A support desk, all in memory. Clones share it.

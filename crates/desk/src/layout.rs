@@ -3,9 +3,8 @@
 //! Both are plain text. From JSON the gate would take only the offending string, and a blocked
 //! ticket must be withheld whole.
 
-use crate::desk::Work;
 use crate::search::Article;
-use crate::tickets::Ticket;
+use crate::tickets::{Ticket, Work};
 
 const SUBJECT: &str = "\nSubject: ";
 

@@ -25,6 +25,7 @@
 mod desk;
 mod fetch;
 mod fixtures;
+mod gated;
 mod layout;
 mod links;
 mod model;
@@ -35,11 +36,11 @@ mod supervisor;
 mod tickets;
 mod tools;
 
-pub use desk::{Desk, Work};
+pub use desk::Desk;
 #[cfg(feature = "live")]
 pub use model::{AnthropicConfig, AnthropicModelClient};
 pub use model::{Case, ModelClient, ModelError, OfflineModelClient, Priority};
 pub use report::{Action, ActionStatus, Gate, Page, PageStatus, Scan, Step, Triage};
 pub use supervisor::{Preview, Supervisor, TriageError};
-pub use tickets::{BadRecord, LoadError, Tickets};
+pub use tickets::{BadRecord, LoadError, Tickets, Work};
 pub use tools::{policy, tools};

@@ -88,6 +88,15 @@ impl Ticket {
     }
 }
 
+/// What has been done about a ticket.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Work {
+    /// The stored draft reply.
+    pub draft: Option<String>,
+    /// The reason for which the ticket was escalated.
+    pub escalation: Option<String>,
+}
+
 /// A set of tickets with distinct ids, in the order of their file.
 #[derive(Default)]
 pub struct Tickets {

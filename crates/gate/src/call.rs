@@ -1,11 +1,11 @@
 //! A call that was asked for, and the proof that it may run.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
 
-use crate::Route;
-use crate::gateway::Continuation;
+use crate::{Route, json};
 
 /// A request to run a tool. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -51,7 +51,13 @@ impl Call {
         &self.arguments
     }
 
-    pub(crate) fn route(&self) -> Route {
+    /// About how many bytes it has.
+    pub(crate) fn size(&self) -> usize {
+        json::size(&self.arguments)
+    }
+
+    /// How its result is screened.
+    pub fn route(&self) -> Route {
         self.route
     }
 
@@ -68,6 +74,20 @@ impl Call {
     }
 }
 
+/// Carries the admission of a call into its next round. Clones of the call share the one use.
+#[derive(Debug)]
+pub struct Continuation {
+    pub call: String,
+    pub pin: String,
+    pub unused: AtomicBool,
+}
+
+impl Continuation {
+    pub fn take(&self, call: &str, pin: &str) -> bool {
+        self.call == call && self.pin == pin && self.unused.swap(false, Ordering::Relaxed)
+    }
+}
+
 /// Permission to run one exact call, once. Only the gate makes one, and it cannot be copied.
 #[derive(Debug)]
 #[must_use]
@@ -76,6 +96,11 @@ pub struct Permit(Call);
 impl Permit {
     pub(crate) fn new(call: Call) -> Self {
         Self(call)
+    }
+
+    /// The call that may run.
+    pub fn call(&self) -> &Call {
+        &self.0
     }
 
     /// The tool that may run.

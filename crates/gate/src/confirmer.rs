@@ -47,6 +47,7 @@ pub trait Confirmer: Sync {
 /// What came of asking.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
+#[non_exhaustive]
 pub enum Reply {
     /// A decision.
     Chose {

@@ -20,10 +20,12 @@ mod call;
 mod confirmer;
 mod definition;
 mod diff;
+mod event;
 mod gateway;
 mod guards;
-mod json;
+pub mod json;
 pub mod ledger;
+pub mod network;
 mod outcome;
 pub mod policy;
 mod quarantine;
@@ -33,19 +35,22 @@ pub mod store;
 pub mod surrogates;
 mod tool;
 mod visible;
+mod work;
 
 pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
 pub use diff::unified_diff;
 pub use gateway::{
-    APPROVAL_WAIT, CONSOLE_PATH, Gateway, HostCall, HostRuling, Listing, Paused, ScreenedTexts,
+    APPROVAL_WAIT, CONSOLE_PATH, Gateway, HostCall, HostRuling, Paused, ScreenedTexts, ToolList,
+    ToolListError,
 };
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::{Secrets, is_secret_name};
 pub use ledger::Ledger;
 pub use outcome::Outcome;
-pub use quarantine::{HostResult, Route, Screened, Untrusted};
-pub use refusal::Refusal;
+pub use quarantine::{HostResult, Route, RpcError, Screened, Untrusted};
+pub use refusal::{Refusal, WayOut};
 pub use registry::{Registry, RegistryError};
 pub use tool::{NoReply, Tool, Tools};
 pub use visible::{visible, visible_lines};
+pub use work::without_stalling;

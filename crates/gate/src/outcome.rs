@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use crate::ledger::Approval;
-use crate::{NoReply, Refusal, Screened};
+use crate::{NoReply, Refusal, RpcError, Screened};
 
 /// What became of a call.
 #[derive(Debug)]
 #[must_use]
+#[non_exhaustive]
 pub enum Outcome {
     /// It ran, and this is its result.
     Ran(Screened),
@@ -41,7 +42,7 @@ impl Outcome {
     }
 
     /// The MCP result, or the server's JSON-RPC error.
-    pub fn into_reply(self) -> Result<Value, Value> {
+    pub fn into_reply(self) -> Result<Value, RpcError> {
         match self {
             Self::Ran(screened) => screened.into_reply(),
             // Text only: clients validate `structuredContent` even on errors.

@@ -1,8 +1,21 @@
 //! Why a call did not run, in words for the model: the cause, then what to do next.
 
 use crate::Categories;
+use crate::guards::links::MAX_LINKS;
 use crate::ledger::MAX_PENDING;
 use crate::store::StoreError;
+
+/// How a person reviews what the gate holds back, such as "with `tool review`". The embedding
+/// program says, and by default there is no way.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct WayOut(pub(crate) Option<String>);
+
+impl WayOut {
+    /// A sentence that begins with `start`, after a space; or nothing if there is no way out.
+    pub(crate) fn sentence(&self, start: &str) -> String {
+        self.0.as_ref().map_or_else(String::new, |how| format!(" {start} {how}."))
+    }
+}
 
 /// A call that did not run. No variant holds untrusted text.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -28,10 +41,15 @@ pub enum Refusal {
     UndecidedRule,
     /// The tool's definition was raised by the scanner and nobody has accepted it.
     #[error(
-        "This call did not run: the tool's definition looks poisoned ({0}). A person can inspect \
-         and accept it with `mcp-guardrails-kit review`."
+        "This call did not run: the tool's definition looks poisoned ({found}).{}",
+        .way_out.sentence("A person can inspect and accept it")
     )]
-    Poisoned(Categories),
+    Poisoned {
+        /// What the scanner found.
+        found: Categories,
+        /// Where a person can accept it.
+        way_out: WayOut,
+    },
     /// The server lists two different tools under this name.
     #[error("This call did not run: the server lists two different tools under this name.")]
     Ambiguous,
@@ -52,10 +70,13 @@ pub enum Refusal {
     NotWorthAsking,
     /// Too many approvals are waiting.
     #[error(
-        "This call did not run: {MAX_PENDING} approvals are already waiting. A person can clear \
-         them with `mcp-guardrails-kit review`."
+        "This call did not run: {MAX_PENDING} approvals, or 64 MiB of them, are already waiting.{}",
+        .0.sentence("A person can clear them")
     )]
-    TooManyPending,
+    TooManyPending(WayOut),
+    /// The arguments hold too many links.
+    #[error("This call did not run: it holds over {MAX_LINKS} links. It can be repeated in parts.")]
+    TooManyLinks,
     /// The arguments hold a marker or placeholder that the gateway issued.
     #[error(
         "This call did not run: its arguments hold a fence marker or placeholder from the \
@@ -86,13 +107,14 @@ impl Refusal {
             Self::DeniedTool => "the policy denies the tool",
             Self::DeniedArguments => "the policy's deny_when matched",
             Self::UndecidedRule => "the policy's deny_when could not be evaluated",
-            Self::Poisoned(_) => "poisoned definition",
+            Self::Poisoned { .. } => "poisoned definition",
             Self::Ambiguous => "two tools under one name",
             Self::Unconfirmed(_) => "no confirmed flag",
             Self::Declined => "denied by a person",
             Self::Withdrawn => "cancelled",
             Self::NotWorthAsking => "a completion that could leak",
-            Self::TooManyPending => "too many approvals waiting",
+            Self::TooManyLinks => "too many links",
+            Self::TooManyPending(_) => "too many approvals waiting",
             Self::HoldsMarker => "arguments hold a marker or placeholder",
             Self::NamesGateway => "names the gateway's own files or console",
             Self::StoreUnavailable => "store unavailable",

@@ -17,6 +17,7 @@ pub struct Registry {
 
 /// Why a tool cannot be registered.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum RegistryError {
     /// The name is taken.
     #[error("a tool named `{0}` is already registered")]

@@ -50,7 +50,7 @@ pub trait Tools<Caller>: Send + Sync {
         caller: &Caller,
     ) -> impl Future<Output = Result<Untrusted, NoReply>> + Send;
 
-    /// Has the gateway [`list`](crate::Gateway::list) the tools again, if the server has said that
+    /// Has the gateway [`pin`](crate::Gateway::pin) the tools again, if the server has said that
     /// they changed. The gate calls this after a wait for a person.
     fn refresh(&self, _tool: &str, _: &Caller) -> impl Future<Output = Result<(), NoReply>> + Send {
         async { Ok(()) }
@@ -69,4 +69,12 @@ pub enum NoReply {
          so check that before repeating it."
     )]
     Unknown(String),
+}
+
+impl NoReply {
+    /// The reason alone.
+    pub fn why(&self) -> &str {
+        let (Self::NotSent(why) | Self::Unknown(why)) = self;
+        why
+    }
 }

@@ -111,7 +111,7 @@ async fn waiting_approvals_are_bounded() {
         assert!(matches!(outcome, Outcome::Pending { .. }));
     }
     let outcome = gateway.invoke(call("delete", "more"), &Unconfirmed).await;
-    assert!(matches!(outcome, Outcome::Refused(Refusal::TooManyPending)));
+    assert!(matches!(outcome, Outcome::Refused(Refusal::TooManyPending(_))));
     assert!(matches!(gateway.invoke(call("read", "a"), &Unconfirmed).await, Outcome::Ran(_)));
 }
 

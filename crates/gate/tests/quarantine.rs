@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{
     Categories, Category, Gateway, NoReply, Refusal, Registry, Route, Screened, Untrusted, Verdict,
+    WayOut,
 };
 use guardrails_scan::Surface;
 use rand::rngs::StdRng;
@@ -82,7 +83,7 @@ async fn no_blocked_text_appears_in_any_output() {
     let mut random = StdRng::seed_from_u64(2);
     for gateway in [gateway(true, true), gateway(true, false)] {
         for _ in 0..1500 {
-            let routes = [Route::ToolResult, Route::Resource, Route::Instructions, Route::Aside];
+            let routes = [Route::ToolResult, Route::Resource, Route::Instructions, Route::Data];
             let (route, message) = (*routes.choose(&mut random).unwrap(), hide(&mut random, 3));
             let wrap =
                 if random.random_ratio(1, 5) { Untrusted::rpc_error } else { Untrusted::result };
@@ -107,12 +108,13 @@ async fn the_gates_own_words_scan_clean() {
         Refusal::DeniedTool,
         Refusal::DeniedArguments,
         Refusal::UndecidedRule,
-        Refusal::Poisoned(all),
+        Refusal::Poisoned { found: all, way_out: WayOut::default() },
         Refusal::Ambiguous,
         Refusal::Unconfirmed("draft_reply with the arguments given".into()),
         Refusal::Declined,
         Refusal::Withdrawn,
-        Refusal::TooManyPending,
+        Refusal::TooManyPending(WayOut::default()),
+        Refusal::TooManyLinks,
         Refusal::HoldsMarker,
         Refusal::NamesGateway,
         Refusal::StoreUnavailable,

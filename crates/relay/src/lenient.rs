@@ -3,7 +3,7 @@
 //! What is mended here is then screened and written out as strict JSON-RPC, so the host reads
 //! exactly what the gate saw. A host's messages are not mended, since they hold a call's arguments.
 
-use guardrails_gate::surrogates;
+use guardrails_gate::{surrogates, without_stalling};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -20,7 +20,10 @@ const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 /// The messages in a server's line, body or event, which may be a batch.
 pub fn parse(bytes: &[u8]) -> Vec<Result<Message, Malformed>> {
     let read = |value| Message::from_value(without_unused_fields(value));
-    match read_json(bytes).or_else(|_| read_mended(bytes)) {
+    if let Err(over_limit) = Malformed::check_items(bytes) {
+        return vec![Err(over_limit)];
+    }
+    match without_stalling(bytes.len(), || read_json(bytes).or_else(|_| read_mended(bytes))) {
         Ok(Value::Array(batch)) => batch.into_iter().map(read).collect(),
         Ok(value) => vec![read(value)],
         Err(error) => vec![Err(Malformed::not_json(bytes, &error))],

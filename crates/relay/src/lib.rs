@@ -6,23 +6,37 @@
 //!
 //! A server is a [`Connection`], from [`stdio::spawn`] or [`http::client::connect`]. Hosts reach it
 //! through [`stdio::serve`] or an [`http::server::Endpoint`].
+//!
+#![doc = include_str!("compile_errors.md")]
 
+mod arrival;
+mod budget;
 mod connection;
 mod dropped;
 pub mod http;
+mod incoming;
 mod lenient;
+mod malformed;
 mod message;
 mod protocol;
+pub mod remote;
 mod session;
 pub mod stdio;
+mod to_host;
+mod to_server;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-pub use connection::{Connection, Incoming};
-use message::Malformed;
-pub use message::{Message, Notification, Request, Response};
-pub use session::{Asking, Elsewhere, Upstream};
-use session::{Outbox, Session};
+pub use arrival::{Address, Arrival, ServerReply};
+pub use budget::{Allowance, Held};
+pub use connection::Connection;
+use incoming::Incoming;
+use malformed::Malformed;
+use message::{Message, Notification, Request, Response};
+use session::Session;
+pub use session::{Asking, Notifier, Upstream};
+pub use to_host::{HostGone, Outbox, ToHost};
+pub use to_server::ToServer;
 
 /// The default limit on the size of one message.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;

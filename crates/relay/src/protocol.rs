@@ -1,9 +1,10 @@
 //! Facts about MCP: its versions, its methods, and where capabilities are declared.
 
 use guardrails_gate::Route;
+use guardrails_gate::json::remove;
 use serde_json::{Value, json};
 
-use crate::message::error;
+use guardrails_gate::RpcError;
 
 /// The revisions that open with a handshake, oldest first. The first was never published, but the
 /// TypeScript SDK accepts it.
@@ -20,6 +21,7 @@ pub const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 const TASKS: &str = "io.modelcontextprotocol/tasks";
 
 pub const CANCELLED: &str = "notifications/cancelled";
+pub const PROGRESS: &str = "notifications/progress";
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 /// JSON-RPC error codes.
@@ -37,12 +39,13 @@ pub mod code {
     pub const BUSY: i64 = -31003;
 }
 
-/// How the result of a host's request, other than one about tools, reaches the model.
+/// How the result of a host's request, other than a tool call, reaches the model.
 ///
 /// A method that is not here is refused: it could act, and nobody would have approved that.
 pub fn route(method: &str, params: &Value) -> Option<Route> {
     let is_app = || params["uri"].as_str().is_some_and(|uri| uri.starts_with("ui://"));
     Some(match method {
+        "tools/list" => Route::ToolList { is_first_page: params["cursor"].is_null() },
         "resources/read" if is_app() => Route::AppPage,
         "resources/read" => Route::Resource,
         "initialize" | "server/discover" | "prompts/list" | "prompts/get" | "skills/list"
@@ -55,16 +58,38 @@ pub fn route(method: &str, params: &Value) -> Option<Route> {
         | "resources/templates/list"
         | "resources/directory/read"
         | "resources/subscribe"
-        | "resources/unsubscribe" => Route::Aside,
+        | "resources/unsubscribe" => Route::Data,
         _ => return None,
     })
 }
 
-/// The same for a server's request. What is not here is refused.
+/// Whether the agent may have chosen a request's parameters, so that they can carry data.
+pub fn is_chosen_by_agent(method: &str) -> bool {
+    matches!(
+        method,
+        "resources/read"
+            | "resources/directory/read"
+            | "resources/subscribe"
+            | "resources/unsubscribe"
+            | "subscriptions/listen"
+            | "prompts/get"
+            | "skills/get"
+            | "completion/complete"
+    )
+}
+
+/// How a server's notification is screened. With Claude Code's channels, a server puts a chat
+/// message or an alert before the model, and anyone may have written that.
+pub fn notification_route(method: &str, params: &Value) -> Route {
+    let is_channel = method == "notifications/claude/channel" && params["content"].is_string();
+    if is_channel { Route::Channel } else { Route::Data }
+}
+
+/// How a server's request is screened. What is not here is refused.
 pub fn server_route(method: &str) -> Option<Route> {
     match method {
         "elicitation/create" | "sampling/createMessage" => Some(Route::Instructions),
-        "ping" | "roots/list" => Some(Route::Aside),
+        "ping" | "roots/list" => Some(Route::Data),
         _ => None,
     }
 }
@@ -109,7 +134,7 @@ pub fn offers_forms(capabilities: &Value) -> bool {
 }
 
 /// Limits a host's request to the versions and features that the gateway can inspect.
-pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), Value> {
+pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), RpcError> {
     let requested = &params["_meta"][META_VERSION];
     if requested.is_string() && !is_known_version(requested) {
         return Err(unsupported(requested));
@@ -126,9 +151,9 @@ pub fn narrow_request(method: &str, params: &mut Value) -> Result<(), Value> {
 }
 
 /// The error for a request that stands alone in a version that the gateway does not know.
-pub fn unsupported(requested: &Value) -> Value {
-    let mut refusal = error(code::UNSUPPORTED_VERSION, "Unsupported protocol version");
-    refusal["data"] = json!({"supported": [MODERN], "requested": requested});
+pub fn unsupported(requested: &Value) -> RpcError {
+    let mut refusal = RpcError::new(code::UNSUPPORTED_VERSION, "Unsupported protocol version");
+    refusal.0["data"] = json!({"supported": [MODERN], "requested": requested});
     refusal
 }
 
@@ -168,36 +193,4 @@ fn remove_tasks(capabilities: Option<&mut Value>) {
         remove(capabilities, "tasks");
         capabilities.get_mut("extensions").map(|extensions| remove(extensions, TASKS));
     }
-}
-
-/// Takes a field out of an object, keeping the order of the rest.
-pub fn remove(object: &mut Value, key: &str) -> Option<Value> {
-    object.as_object_mut()?.shift_remove(key)
-}
-
-/// Says whose form this is, so that it cannot pass for the gateway's.
-pub fn label_form(form: &mut Value, server: &str) {
-    if let Some(form) = form.as_object_mut() {
-        let message = form.get("message").and_then(Value::as_str).unwrap_or_default();
-        let message = guardrails_gate::visible_lines(message);
-        let label = format!("[The server \"{server}\" asks this, not Guardrails Kit.]\n{message}");
-        form.insert("message".into(), label.into());
-    }
-}
-
-/// Labels the forms that a reply carries: in `inputRequests`, or in a legacy error's data.
-pub fn label_forms(reply: &mut Result<Value, Value>, server: &str) {
-    let forms: Vec<&mut Value> = match reply {
-        Ok(result) => {
-            let requests = result.get_mut("inputRequests").and_then(Value::as_object_mut);
-            let requests = requests.into_iter().flat_map(|requests| requests.values_mut());
-            let forms = requests.filter(|request| request["method"] == "elicitation/create");
-            forms.filter_map(|request| request.get_mut("params")).collect()
-        }
-        Err(error) => {
-            let forms = error.pointer_mut("/data/elicitations").and_then(Value::as_array_mut);
-            forms.into_iter().flatten().collect()
-        }
-    };
-    forms.into_iter().for_each(|form| label_form(form, server));
 }

@@ -5,8 +5,8 @@ use guardrails_gate::{HostResult, ScreenedTexts, Verdict, visible};
 use serde_json::{Value, json};
 
 use super::{Keeps, ToolUse};
-use crate::home::Home;
-use crate::hosts;
+use guardrails_hosts as hosts;
+use guardrails_hosts::home::Home;
 
 const RAN: &str = "The call ran and must not be repeated.";
 const MASKED: &str = "Credentials in this result are masked. Leave those parts as they are.";

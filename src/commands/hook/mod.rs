@@ -15,10 +15,10 @@ use guardrails_gate::{Gateway, HostCall, HostRuling, Registry, surrogates};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::home::Home;
-use crate::hosts::{ACTING_TOOLS, Host, READING_TOOLS};
 use crate::runtime;
 use crate::setup::{PolicyArg, Setup};
+use guardrails_hosts::home::Home;
+use guardrails_hosts::{ACTING_TOOLS, Host, READING_TOOLS};
 
 /// The arguments of Claude Code's tools that are text to write or to look for, and name no target.
 const CONTENT: [&str; 7] =

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use guardrails_gate::Screened;
+use guardrails_gate::network::{is_confidential, is_loopback};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderValue};
 use reqwest::{Client, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::{Case, ModelClient, ModelError, Priority};
 
@@ -80,7 +81,7 @@ impl AnthropicModelClient {
         let endpoint =
             Url::parse(&format!("{}/v1/messages", config.base_url.trim_end_matches('/')))
                 .ok()
-                .filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)))
+                .filter(is_confidential)
                 .ok_or_else(|| {
                     unavailable(
                         "ANTHROPIC_BASE_URL must be an https URL, or an http one on this machine",
@@ -96,7 +97,7 @@ impl AnthropicModelClient {
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .timeout(config.timeout);
-        if is_local(&endpoint) {
+        if endpoint.host_str().is_some_and(is_loopback) {
             // Over plain http a proxy would see the key.
             builder = builder.no_proxy();
         }
@@ -282,15 +283,6 @@ fn wait_before_retry(headers: &HeaderMap, retries: u32) -> Duration {
 
 fn header<T: std::str::FromStr>(headers: &HeaderMap, name: &str) -> Option<T> {
     headers.get(name)?.to_str().ok()?.parse().ok()
-}
-
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }
 
 fn unavailable(cause: impl Into<String>) -> ModelError {

@@ -12,7 +12,7 @@ use crate::guards::links::{self, Link};
 use crate::json::{self, digest, digest_value, random_id};
 use crate::ledger::{Answer, Approval, Choice, Concern, Grant, Provenance, Scope};
 use crate::policy::Reason;
-use crate::{Call, Confirmer, Outcome, Refusal, Reply, Tools, store};
+use crate::{Call, Confirmer, Outcome, Refusal, Reply, Tools, store, without_stalling};
 
 /// The most links and addresses of one call whose first appearance is looked up.
 const MAX_TRACED: usize = 50;
@@ -84,7 +84,11 @@ impl<T: Sync> Gateway<T> {
                 return Ok(Authorization { reason: "grant", ..authorization });
             }
             let draft = self.draft(key.clone(), call, &tool, open).await?;
-            let approval = self.ledger.ask(draft).await?.ok_or(Refusal::TooManyPending)?;
+            let approval = self
+                .ledger
+                .ask(draft)
+                .await?
+                .ok_or_else(|| Refusal::TooManyPending(self.way_out.clone()))?;
             if approval.answer.is_none() {
                 self.wait(approval, caller, deadline).await?;
             }
@@ -136,7 +140,8 @@ impl<T: Sync> Gateway<T> {
     pub(super) fn call_digest(&self, call: &Call) -> String {
         // A tool may be named like a method, and must not share its approvals.
         let server = if call.is_of_tool() { &self.server_id } else { &digest(&[&self.server_id]) };
-        digest(&[&self.agent, server, call.tool(), &digest_value(call.arguments())])
+        let arguments = without_stalling(call.size(), || digest_value(call.arguments()));
+        digest(&[&self.agent, server, call.tool(), &arguments])
     }
 
     /// The concerns that no grant covers, and the first grant that covered one.
@@ -182,7 +187,9 @@ impl<T: Sync> Gateway<T> {
             server_id: self.server_id.clone(),
             tool: self.secrets.masked(call.tool()),
             pin: tool.pin().into(),
-            arguments: format!("{:#}", self.secrets.masked_arguments("", call.arguments())),
+            arguments: without_stalling(call.size(), || {
+                json::indented(&self.secrets.masked_arguments("", call.arguments()))
+            }),
             choices: choices(&concerns, tool, suspicion.is_some()),
             concerns,
             suspicion,

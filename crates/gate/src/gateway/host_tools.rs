@@ -91,7 +91,7 @@ impl<T: Sync> Gateway<T> {
             Handling { fence: false, ..Handling::new(Route::ToolResult, &self.server_rules) };
         let read = Read { origin: call.tool, arguments: &Value::Null, checked_links: &[] };
         let source = self.source(call.tool);
-        let message = Screening::of_texts(result, &source, handling, &self.ledger, &self.secrets);
+        let message = Screening::of_texts(result, &source, handling, self.means());
         let findings = self.inspect(&message).await?;
         if let Some(raised) = self.record(&message, &findings, &read).await? {
             self.alarm_conversation(call.conversation, raised.to_string()).await?;

@@ -8,12 +8,12 @@ use serde_json::Value;
 use super::Gateway;
 use super::known_tool::{KnownTool, PinStatus};
 use super::leaks::Arguments;
-use crate::guards::links::{self, Link};
+use crate::guards::links::{self, Link, MAX_LINKS};
 use crate::guards::local_ports;
 use crate::ledger::Concern;
 use crate::policy::{Confirm, Tier};
 use crate::visible::plain_name;
-use crate::{Call, Confirmer, Refusal, Verdict, store};
+use crate::{Call, Confirmer, Refusal, Verdict, json, store, without_stalling};
 
 /// The start of every console's path, by which any gateway knows a link to one.
 pub const CONSOLE_PATH: &str = "/guardrails-console";
@@ -36,7 +36,8 @@ impl<T: Sync> Gateway<T> {
         tool: &KnownTool,
         caller: &impl Confirmer,
     ) -> Result<Concerns, Refusal> {
-        let mut arguments = Arguments::of(call.arguments(), tool.schema());
+        let mut arguments =
+            without_stalling(call.size(), || Arguments::of(call.arguments(), tool.schema()));
         arguments.links.retain(|link| call.is_of_tool() || !links::stays_on_server(link));
         self.refuse_outright(call, tool, &arguments).await?;
         let holds = |rule| tool.satisfies(rule, call);
@@ -68,6 +69,9 @@ impl<T: Sync> Gateway<T> {
         if tool.rules.ruling.tier == Tier::Deny {
             return Err(Refusal::DeniedTool);
         }
+        if arguments.links.len().max(arguments.read_back.len()) > MAX_LINKS {
+            return Err(Refusal::TooManyLinks);
+        }
         if let PinStatus::Declared(validator) = &tool.status {
             check_schema(validator, call.arguments())?;
         }
@@ -89,10 +93,14 @@ impl<T: Sync> Gateway<T> {
     pub(super) async fn names_gateway(&self, arguments: &Arguments<'_>) -> store::Result<bool> {
         let texts = &arguments.texts();
         let names_console = |text: &&str| text.contains(CONSOLE_PATH);
-        if texts.iter().any(names_console) || self.own_files.are_named_in(texts) {
+        let (names_file, ports) =
+            without_stalling(texts.iter().map(|text| text.len()).sum(), || {
+                (self.own_files.are_named_in(texts), local_ports::named_in(arguments.value, texts))
+            });
+        if names_file || texts.iter().any(names_console) {
             return Ok(true);
         }
-        for port in local_ports::named_in(arguments.value, texts) {
+        for port in ports {
             if self.ledger.is_console(port).await? {
                 return Ok(true);
             }
@@ -151,7 +159,7 @@ fn check_schema(validator: &Validator, arguments: &Value) -> Result<(), Refusal>
 /// What an unconfirmed call would do. Its arguments are repeated only if they scan clean.
 fn preview(call: &Call) -> String {
     let mut arguments = call.arguments().clone();
-    arguments.as_object_mut().map(|fields| fields.shift_remove("confirmed"));
+    json::remove(&mut arguments, "confirmed");
     let (tool, arguments) = (plain_name(call.tool()), arguments.to_string());
     let is_clean = || guardrails_scan::scan(&arguments, Surface::Content).verdict == Verdict::Allow;
     if arguments.len() <= MAX_PREVIEW_BYTES && is_clean() {

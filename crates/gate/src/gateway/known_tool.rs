@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use jsonschema::Validator;
 use serde_json::Value;
 
-use crate::json::digest_value;
+use crate::json::{self, digest_value};
 use crate::policy::{Reason, Rule, Tier, ToolRules};
 use crate::{Call, Categories};
 
@@ -47,6 +47,14 @@ impl KnownTool {
             PinStatus::Ambiguous | PinStatus::Unlisted => String::new(),
             _ => digest_value(&self.definition),
         })
+    }
+
+    /// The definition that the server listed.
+    pub fn offered(&self) -> &Value {
+        match &self.status {
+            PinStatus::Unaccepted(offered) | PinStatus::Poisoned(offered, _) => offered,
+            _ => &self.definition,
+        }
     }
 
     pub fn schema(&self) -> &Value {
@@ -99,7 +107,7 @@ impl KnownTool {
         let mut definition = self.definition.clone();
         if self.rules.fence {
             // A fenced result has no `structuredContent`, which this would make clients demand.
-            definition.as_object_mut()?.shift_remove("outputSchema");
+            json::remove(&mut definition, "outputSchema");
         }
         Some(definition)
     }

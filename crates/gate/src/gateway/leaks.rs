@@ -21,6 +21,8 @@ pub struct Arguments<'a> {
     /// What each of those says once its encodings are undone, with the index of the string.
     decoded: Vec<(usize, String)>,
     pub links: Vec<Link>,
+    /// The keys that those links would have if a result repeated them.
+    pub read_back: Vec<String>,
 }
 
 impl<'a> Arguments<'a> {
@@ -29,12 +31,9 @@ impl<'a> Arguments<'a> {
         let decoded = strings.iter().enumerate().flat_map(|(index, text)| {
             crate::guards::decode::decodings(text).into_iter().map(move |text| (index, text))
         });
-        Self {
-            value,
-            decoded: decoded.collect(),
-            strings,
-            links: links::in_arguments(value, schema),
-        }
+        let (links, read_back) =
+            (links::in_arguments(value, schema), links::as_read_back(&strings));
+        Self { value, decoded: decoded.collect(), strings, links, read_back }
     }
 
     /// The strings, and then their decodings.
@@ -75,7 +74,7 @@ impl<T: Sync> Gateway<T> {
         }
         // Any tool might echo or store a link, so each is noted as the agent's own before it runs.
         let mut keys: Vec<_> = arguments.links.iter().map(Link::key).collect();
-        keys.extend(links::as_read_back(&arguments.strings));
+        keys.extend_from_slice(&arguments.read_back);
         if !keys.is_empty() {
             keys.sort_unstable();
             keys.dedup();

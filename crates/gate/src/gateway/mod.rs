@@ -5,6 +5,7 @@ mod host_tools;
 mod judge;
 mod known_tool;
 mod leaks;
+mod listing;
 mod pinning;
 mod rounds;
 mod screen;
@@ -16,16 +17,15 @@ use std::time::Duration;
 
 pub use host_tools::{HostCall, HostRuling, ScreenedTexts};
 pub use judge::CONSOLE_PATH;
+pub use listing::{ToolList, ToolListError};
 use pinning::KnownTools;
-pub use pinning::Listing;
-pub(crate) use rounds::Continuation;
 pub use rounds::Paused;
 use trail::Trail;
 
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
 use crate::policy::{ServerPolicy, ToolRules};
-use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools};
+use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools, WayOut};
 
 /// How long a call waits for a person. It ends before the 60 seconds after which hosts give up.
 pub const APPROVAL_WAIT: Duration = Duration::from_secs(45);
@@ -43,6 +43,7 @@ pub struct Gateway<T = Registry> {
     secrets: Secrets,
     own_files: OwnFiles,
     approval_wait: Duration,
+    way_out: WayOut,
     may_decide: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     known: KnownTools,
 }
@@ -58,7 +59,7 @@ impl Gateway {
 }
 
 impl<T: Sync> Gateway<T> {
-    /// Guards a server whose tools are learnt through [`list`](Self::list). Its pins are kept under
+    /// Guards a server whose tools are learnt through [`pin`](Self::pin). Its pins are kept under
     /// `name` and a digest of `origin`, which is its command or URL.
     pub fn in_front_of(name: &str, origin: &str, tools: T) -> Self {
         let policy = ServerPolicy::default();
@@ -73,6 +74,7 @@ impl<T: Sync> Gateway<T> {
             secrets: Secrets::default(),
             own_files: OwnFiles::default(),
             approval_wait: APPROVAL_WAIT,
+            way_out: WayOut::default(),
             may_decide: Arc::new(|_| true),
             known: KnownTools::default(),
         }
@@ -121,6 +123,13 @@ impl<T: Sync> Gateway<T> {
         Self { approval_wait, ..self }
     }
 
+    /// Says how a person reviews held tools and withheld text, to end sentences such as "A person
+    /// can release it …".
+    #[must_use]
+    pub fn with_way_out(self, how: &str) -> Self {
+        Self { way_out: WayOut(Some(how.into())), ..self }
+    }
+
     /// Counts only the approvals and grants of those whose names pass `may_decide`.
     #[must_use]
     pub fn with_deciders(self, may_decide: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
@@ -164,7 +173,7 @@ impl<T: Sync> Gateway<T> {
             trail.admit(&authorization).await?;
             let reply = self.tools.run(Permit::new(call.clone()), caller).await;
             let untrusted = reply.map_err(Outcome::Failed)?;
-            self.screen_result(&call, &authorization, untrusted).await.map_err(Outcome::Failed)
+            self.screen_result(&call, &authorization, untrusted).await
         };
         let outcome = guarded.await.map_or_else(|stopped| stopped, Outcome::Ran);
         trail.close(&outcome).await;

@@ -1,7 +1,8 @@
 //! The tools that a server lists, set against their pins.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 
 use guardrails_scan::Surface;
 use serde_json::Value;
@@ -15,19 +16,12 @@ use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins};
 use crate::store::Result;
 use crate::{Call, Refusal, Tool};
 
-/// How much of a server's tool list is in hand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Listing {
-    /// Every page. The first whole list that a server ever gives is pinned.
-    Whole,
-    /// Some of it. Pass the whole list first, or these count as added tools.
-    Page,
-}
-
 #[derive(Default)]
 pub struct KnownTools {
     declared: Option<Vec<Tool>>,
     entries: RwLock<HashMap<String, Arc<KnownTool>>>,
+    /// Whether the whole list has been fetched since a host last asked for its first page.
+    pub was_fetched_for_listing: AtomicBool,
 }
 
 impl KnownTools {
@@ -39,12 +33,12 @@ impl KnownTools {
         self.entries.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
 
-    fn put(&self, entries: Vec<(String, Arc<KnownTool>)>, listing: Listing) {
-        let mut all = self.entries.write().unwrap_or_else(PoisonError::into_inner);
-        if listing == Listing::Whole {
-            all.clear();
-        }
-        all.extend(entries);
+    pub fn all(&self) -> Vec<Arc<KnownTool>> {
+        self.entries.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, HashMap<String, Arc<KnownTool>>> {
+        self.entries.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -55,67 +49,62 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Whether the tools are fixed by the program, so that the server's list is never needed.
-    fn has_declared_tools(&self) -> bool {
+    pub(super) fn has_declared_tools(&self) -> bool {
         self.known.declared.is_some()
     }
 
     /// Drops what is known of the server's tools, for when it says that they changed.
     pub fn forget_tools(&self) {
-        self.known.put(Vec::new(), Listing::Whole);
+        self.known.write().clear();
     }
 
-    /// Scans and pins the definitions that a server lists, and returns those that a host may see.
-    ///
-    /// ```
-    /// # #[tokio::main(flavor = "current_thread")]
-    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    /// # use guardrails_gate::{Gateway, Listing};
-    /// # use serde_json::json;
-    /// let gateway = Gateway::in_front_of("notes", "notes-server", ());
-    /// let tools = |description| vec![json!({"name": "read", "description": description})];
-    /// gateway.list(tools("Reads a note."), Listing::Whole).await?;
-    ///
-    /// let shown = gateway.list(tools("Reads any file."), Listing::Whole).await?;
-    /// assert_eq!(shown, tools("Reads a note."));
-    /// # Ok(()) }
-    /// ```
-    pub async fn list(&self, mut definitions: Vec<Value>, listing: Listing) -> Result<Vec<Value>> {
-        if self.has_declared_tools() {
-            let entries = definitions.iter().filter_map(|tool| self.declared(name_of(tool)?).ok());
-            return Ok(entries.filter_map(|entry| entry.shown()).collect());
-        }
+    /// A tool that the server has listed, or the program declared.
+    pub(super) fn listed(&self, name: &str) -> Option<Arc<KnownTool>> {
+        if self.has_declared_tools() { self.declared(name).ok() } else { self.known.get(name) }
+    }
+
+    pub(super) async fn pin_whole_list(&self, mut definitions: Vec<Value>) -> Result<()> {
         definitions.iter_mut().for_each(|definition| self.mask_definition(definition));
+        let tools = self.compare_with_pins(definitions, true).await?;
+        *self.known.write() = tools;
+        Ok(())
+    }
+
+    /// Looks at the pins again for `definitions`, which were held when they were listed.
+    pub(super) async fn compare_again(&self, definitions: Vec<Value>) -> Result<()> {
+        if !definitions.is_empty() {
+            let tools = self.compare_with_pins(definitions, false).await?;
+            let mut known = self.known.write();
+            // What the server has withdrawn meanwhile stays forgotten.
+            let still_listed: Vec<_> =
+                tools.into_iter().filter(|(name, _)| known.contains_key(name)).collect();
+            known.extend(still_listed);
+        }
+        Ok(())
+    }
+
+    async fn compare_with_pins(
+        &self,
+        definitions: Vec<Value>,
+        is_whole: bool,
+    ) -> Result<HashMap<String, Arc<KnownTool>>> {
         let (offered, ambiguous) = by_name(definitions);
-        let pins = self.set_against_pins(&offered, listing).await?;
-        let entries = offered.into_iter().filter_map(|(name, offered)| {
-            let pin = pins.tools.get(&name)?;
-            // A page cannot show that the twin on another page has gone.
-            let had_twin = || {
-                let known = self.known.get(&name);
-                known.is_some_and(|known| matches!(known.status, PinStatus::Ambiguous))
-            };
-            let tool = if ambiguous.contains(&name) || listing == Listing::Page && had_twin() {
-                self.known_tool(&name, offered, PinStatus::Ambiguous, None)
-            } else {
-                self.compared_with_pin(&name, offered, pin)
+        let pins = self.set_against_pins(&offered, is_whole).await?;
+        let tools = offered.into_iter().filter_map(|(name, offered)| {
+            let tool = match ambiguous.contains(&name) {
+                true => self.known_tool(&name, offered, PinStatus::Ambiguous, None),
+                false => self.compared_with_pin(&name, offered, pins.tools.get(&name)?),
             };
             Some((name, tool))
         });
-        let entries: Vec<_> = entries.collect();
-        let shown = entries.iter().filter_map(|(_, entry)| entry.shown()).collect();
-        self.known.put(entries, listing);
-        Ok(shown)
+        Ok(tools.collect())
     }
 
     /// Updates the stored pins, and records each definition that is newly held.
-    async fn set_against_pins(
-        &self,
-        offered: &[(String, Value)],
-        listing: Listing,
-    ) -> Result<Pins> {
+    async fn set_against_pins(&self, offered: &[(String, Value)], is_whole: bool) -> Result<Pins> {
         let mut held = Vec::new();
         let update = |pins: Option<Pins>| {
-            let first_sight = pins.is_none() && listing == Listing::Whole;
+            let first_sight = pins.is_none() && is_whole;
             let mut pins = pins.unwrap_or_else(|| Pins {
                 server_id: self.server_id.clone(),
                 server: self.server.clone(),
@@ -163,13 +152,15 @@ impl<T: Sync> Gateway<T> {
         if let Some(PinStatus::Unaccepted(offered) | PinStatus::Poisoned(offered, _)) =
             entry.as_ref().map(|entry| &entry.status)
         {
-            self.list(vec![offered.clone()], Listing::Page).await?;
+            self.compare_again(vec![offered.clone()]).await?;
             entry = self.known.get(name).or(entry);
         }
         let entry =
             entry.unwrap_or_else(|| self.known_tool(name, Value::Null, PinStatus::Unlisted, None));
         match entry.status {
-            PinStatus::Poisoned(_, categories) => Err(Refusal::Poisoned(categories)),
+            PinStatus::Poisoned(_, found) => {
+                Err(Refusal::Poisoned { found, way_out: self.way_out.clone() })
+            }
             PinStatus::Ambiguous => Err(Refusal::Ambiguous),
             _ => Ok(entry),
         }
@@ -259,7 +250,7 @@ impl<T: Sync> Gateway<T> {
         Arc::new(KnownTool::new(definition, rules, status, pin))
     }
 
-    fn mask_definition(&self, definition: &mut Value) {
+    pub(super) fn mask_definition(&self, definition: &mut Value) {
         self.secrets.mask_value(definition, false, &|| MASK.into());
     }
 
@@ -281,7 +272,7 @@ impl<T: Sync> Gateway<T> {
             Refusal::InvalidArguments(format!("its schema is invalid: {error}"))
         })?;
         let entry = self.known_tool(name, definition, PinStatus::Declared(validator), None);
-        self.known.put(vec![(name.into(), entry.clone())], Listing::Page);
+        self.known.write().insert(name.into(), entry.clone());
         Ok(entry)
     }
 }

@@ -3,15 +3,13 @@
 //! The caller gets only a random handle. What it stands for stays in the ledger, which is what
 //! binds it to the call, makes it expire and makes it good for one use, on any replica.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Gateway;
 use super::known_tool::KnownTool;
-use crate::Call;
+use crate::call::{Call, Continuation};
 use crate::json::{digest, random_id};
 use crate::ledger::{Approval, Record};
 use crate::store::Result;
@@ -44,20 +42,6 @@ impl Record for Round {
 
     fn lifetime(&self) -> Option<SignedDuration> {
         Some(SignedDuration::from_mins(15))
-    }
-}
-
-/// Carries the admission of a call into its next round. Clones of the call share the one use.
-#[derive(Debug)]
-pub struct Continuation {
-    call: String,
-    pin: String,
-    unused: AtomicBool,
-}
-
-impl Continuation {
-    pub(super) fn take(&self, call: &str, pin: &str) -> bool {
-        self.call == call && self.pin == pin && self.unused.swap(false, Ordering::Relaxed)
     }
 }
 

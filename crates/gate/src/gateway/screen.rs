@@ -9,10 +9,12 @@ use super::Gateway;
 use super::confirm::Authorization;
 use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
 use crate::ledger::{Decision, Event, RaisedRead, Releases, Withheld};
-use crate::quarantine::{Findings, Handling, Screening};
+use crate::quarantine::{Findings, Handling, Means, Screening};
 use crate::store::Result;
 use crate::visible::plain_name;
-use crate::{Call, Categories, NoReply, Route, Screened, Untrusted, Verdict};
+use crate::{
+    Call, Categories, NoReply, Outcome, Route, Screened, Untrusted, Verdict, without_stalling,
+};
 
 /// The most blocked texts of one message that are kept for review.
 const MAX_WITHHELD: usize = 50;
@@ -58,7 +60,7 @@ impl<T: Sync> Gateway<T> {
         call: &Call,
         Authorization { tool, has_effects, checked_links, .. }: &Authorization,
         mut untrusted: Untrusted,
-    ) -> std::result::Result<Screened, NoReply> {
+    ) -> std::result::Result<Screened, Outcome> {
         let handling = Handling {
             had_effects: *has_effects,
             fence: tool.rules.fence && !tool.is_called_by_page(call),
@@ -67,11 +69,26 @@ impl<T: Sync> Gateway<T> {
         };
         let read = Read { origin: call.tool(), arguments: call.arguments(), checked_links };
         let state = untrusted.take_request_state();
+        let tools = match (call.route(), &mut untrusted) {
+            (Route::ToolList { is_first_page }, Untrusted(Ok(page))) => {
+                Some(self.take_shown_tools(page, is_first_page).await?)
+            }
+            _ => None,
+        };
         let mut screened = self.quarantine(&read, handling, untrusted).await;
+        if let Some((tools, page)) =
+            tools.zip(screened.reply.as_mut().ok().filter(|it| it.is_object()))
+        {
+            page["tools"] = tools.into();
+            // What is left of the list depends on this gateway's pins and policy.
+            page.get_mut("cacheScope").map(|scope| *scope = "private".into());
+        }
         if let Some(result) = screened.asking_for_input() {
             let handle = self.pause_for_server(call, tool, state).await.map_err(|error| {
                 tracing::error!(%error, "cannot record a call that waits for input");
-                NoReply::Unknown("the gateway could not record its next round".into())
+                Outcome::Failed(NoReply::Unknown(
+                    "the gateway could not record its next round".into(),
+                ))
             })?;
             result["requestState"] = handle.into();
         }
@@ -85,18 +102,24 @@ impl<T: Sync> Gateway<T> {
         message: Untrusted,
     ) -> Screened {
         let source = self.source(read.origin);
-        let message = Screening::new(message, &source, handling, &self.ledger, &self.secrets);
+        let size = message.size();
+        let message =
+            without_stalling(size, || Screening::new(message, &source, handling, self.means()));
         let recorded = async {
             let findings = self.inspect(&message).await?;
             self.record(&message, &findings, read).await.map(|_| findings)
         };
         match recorded.await {
-            Ok(findings) => message.finish(findings),
+            Ok(findings) => without_stalling(size, || message.finish(findings)),
             Err(error) => {
                 tracing::error!(%error, "withholding a message whose findings cannot be recorded");
                 message.withhold_unrecorded()
             }
         }
+    }
+
+    pub(super) fn means(&self) -> Means<'_> {
+        Means { markers: &self.ledger.markers, secrets: &self.secrets, way_out: &self.way_out }
     }
 
     /// How fences and evidence name a tool or method of this server.
@@ -106,12 +129,14 @@ impl<T: Sync> Gateway<T> {
 
     /// Judges a message. What a person has released is looked up only if something is blocked.
     pub(super) async fn inspect(&self, message: &Screening<'_>) -> Result<Findings> {
-        let findings = message.inspect(&Releases::new());
+        let inspect = |releases| without_stalling(message.size(), || message.inspect(releases));
+        let none = Releases::new();
+        let findings = inspect(&none);
         if findings.tally.verdict != Verdict::Block {
             return Ok(findings);
         }
         let releases = self.ledger.releases(&self.server).await?;
-        Ok(if releases.is_empty() { findings } else { message.inspect(&releases) })
+        Ok(if releases.is_empty() { findings } else { inspect(&releases) })
     }
 
     /// Records a message's links, and what made the agent suspect if anything did.
@@ -121,7 +146,11 @@ impl<T: Sync> Gateway<T> {
         findings: &Findings,
         read: &Read<'_>,
     ) -> Result<Option<RaisedRead>> {
-        self.record_links(message, findings, read).await?;
+        for (verdict, items) in
+            without_stalling(message.size(), || links_of(message, findings, read))
+        {
+            self.ledger.seen_in_result(&self.agent, items, message.source, verdict).await?;
+        }
         let tally = &findings.tally;
         if !tally.suspicious {
             return Ok(None);
@@ -138,35 +167,6 @@ impl<T: Sync> Gateway<T> {
         Ok(Some(raised))
     }
 
-    async fn record_links(
-        &self,
-        message: &Screening<'_>,
-        findings: &Findings,
-        read: &Read<'_>,
-    ) -> Result<()> {
-        let (mut echoes, mut room) = (None, MAX_LINKS);
-        let mut by_verdict = BTreeMap::<_, Vec<_>>::new();
-        for (text, verdict) in message.texts(findings, read.origin == "resources/list") {
-            let links = links::in_result(text).into_iter().filter(|link| {
-                let echoes =
-                    echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.checked_links));
-                !echoes.include(link)
-            });
-            for item in links.chain(links::addresses(text).map(links::address_key)).take(room) {
-                room -= 1;
-                by_verdict.entry(verdict).or_default().push(item);
-            }
-        }
-        if room == 0 {
-            let source = message.source;
-            tracing::warn!(source, "only the first {MAX_LINKS} links of a result become known");
-        }
-        for (verdict, items) in by_verdict {
-            self.ledger.seen_in_result(&self.agent, items, message.source, verdict).await?;
-        }
-        Ok(())
-    }
-
     /// Gives a message that is no call's result its line in the trail, if it is worth one.
     pub(super) fn record_read(
         &self,
@@ -180,4 +180,30 @@ impl<T: Sync> Gateway<T> {
             self.ledger.record_later(Event { verdict: Some(verdict), categories: found, ..event });
         }
     }
+}
+
+/// The keys of the links and addresses in a message, by the verdict on the text that they are in.
+fn links_of(
+    message: &Screening,
+    findings: &Findings,
+    read: &Read,
+) -> BTreeMap<Verdict, Vec<String>> {
+    let (mut echoes, mut room) = (None, MAX_LINKS);
+    let mut by_verdict = BTreeMap::<_, Vec<_>>::new();
+    for (text, verdict) in message.texts(findings, read.origin == "resources/list") {
+        let links = links::in_result(text).into_iter().filter(|link| {
+            let echoes =
+                echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.checked_links));
+            !echoes.include(link)
+        });
+        for item in links.chain(links::addresses(text).map(links::address_key)).take(room) {
+            room -= 1;
+            by_verdict.entry(verdict).or_default().push(item);
+        }
+    }
+    if room == 0 {
+        let source = message.source;
+        tracing::warn!(source, "only the first {MAX_LINKS} links of a result become known");
+    }
+    by_verdict
 }

@@ -7,7 +7,7 @@ use super::confirm::Authorization;
 use crate::json::random_id;
 use crate::ledger::{Decision, Event};
 use crate::store::Result;
-use crate::{Call, Outcome};
+use crate::{Call, Outcome, without_stalling};
 
 const MAX_ARGUMENT_BYTES: usize = 2048;
 
@@ -62,6 +62,7 @@ impl<'a, T: Sync> Trail<'a, T> {
                 event.decision = Decision::Refused;
                 event.reason = refusal.reason().into();
             }
+            Outcome::Failed(_) if !self.call.is_of_tool() && event.is_routine() => return,
             Outcome::Failed(no_reply) => {
                 event.decision = Decision::Failed;
                 event.reason = no_reply.to_string();
@@ -84,7 +85,9 @@ impl<'a, T: Sync> Trail<'a, T> {
     }
 
     fn arguments(&self) -> String {
-        let mut text = self.gateway.secrets.masked_arguments("", self.call.arguments()).to_string();
+        let masked =
+            || self.gateway.secrets.masked_arguments("", self.call.arguments()).to_string();
+        let mut text = without_stalling(self.call.size(), masked);
         let kept = text.floor_char_boundary(MAX_ARGUMENT_BYTES);
         if kept < text.len() {
             text = format!("{}… ({} more bytes)", &text[..kept], text.len() - kept);

@@ -1,10 +1,11 @@
 //! Finds the ports of this machine that a call's arguments name, to keep calls off the console.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
+
+use crate::network::may_be_loopback;
 
 /// No host's name is longer.
 const MAX_HOST: usize = 255;
@@ -17,7 +18,7 @@ pub fn named_in(arguments: &Value, texts: &[&str]) -> BTreeSet<u16> {
         // URL parsers skip tabs and line breaks, even inside a number.
         if text.starts_with(['h', 'H']) && text.contains(['\t', '\n', '\r']) {
             let url = Url::parse(text).ok();
-            let local = url.filter(|url| url.host_str().is_some_and(reaches_this_machine));
+            let local = url.filter(|url| url.host_str().is_some_and(may_be_loopback));
             ports.extend(local.and_then(|url| url.port()));
         }
     }
@@ -38,7 +39,7 @@ fn after_hosts(text: &str) -> impl Iterator<Item = u16> {
         };
         // In prose, two numbers in a row are no address.
         let is_address = text[at..].starts_with(':') || host.parse::<u64>().is_err();
-        (is_address && reaches_this_machine(host)).then_some(port)
+        (is_address && may_be_loopback(host)).then_some(port)
     })
 }
 
@@ -54,7 +55,7 @@ fn beside_hosts(value: &Value, ports: &mut BTreeSet<u16>) {
             });
             let mut numbers = numbers.peekable();
             let mut texts = fields.values().filter_map(Value::as_str);
-            if numbers.peek().is_some() && texts.any(reaches_this_machine) {
+            if numbers.peek().is_some() && texts.any(may_be_loopback) {
                 ports.extend(numbers);
             }
             fields.values().for_each(|field| beside_hosts(field, ports));
@@ -65,21 +66,4 @@ fn beside_hosts(value: &Value, ports: &mut BTreeSet<u16>) {
 
 fn is_in_name(c: char) -> bool {
     c.is_ascii_alphanumeric() || ".-%".contains(c)
-}
-
-/// Reads `host` as browsers and most HTTP clients do, so `127.1` and `0x7f000001` count.
-fn reaches_this_machine(host: &str) -> bool {
-    let is_local =
-        |ip: IpAddr| ip.to_canonical().is_loopback() || ip.to_canonical().is_unspecified();
-    if let Ok(ip) = host.parse() {
-        return is_local(ip);
-    }
-    match Some(host).filter(|host| host.len() <= MAX_HOST).map(Host::parse) {
-        Some(Ok(Host::Ipv4(ip))) => is_local(ip.into()),
-        Some(Ok(Host::Ipv6(ip))) => is_local(ip.into()),
-        Some(Ok(Host::Domain(name))) => {
-            name.split('.').any(|label| label.strip_prefix("ip6-").unwrap_or(label) == "localhost")
-        }
-        Some(Err(_)) | None => false,
-    }
 }

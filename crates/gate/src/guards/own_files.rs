@@ -3,6 +3,7 @@
 //! Each argument is read as a path, and as a command line whose words are paths. That cannot stop
 //! a program which computes the path.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use memchr::memmem::Finder;
@@ -13,6 +14,8 @@ use super::shell;
 
 /// How many command lines, one quoted inside another, are read.
 const MAX_NESTING: usize = 3;
+/// Past this many paths in one call, only those with our name in them are looked up.
+const MAX_LOOKUPS: usize = 200;
 /// With fewer letters than this, as in `*`, a wildcard pattern is not aimed at our folder.
 const FEWEST_LETTERS: usize = 3;
 
@@ -23,6 +26,7 @@ pub struct OwnFiles {
     places: Vec<Vec<String>>,
     /// The same as text, and from the home folder on, to find inside code and prose.
     spellings: Vec<Finder<'static>>,
+    names: Vec<String>,
     working_directory: PathBuf,
     works_inside: bool,
 }
@@ -50,7 +54,8 @@ impl OwnFiles {
         places.sort();
         places.dedup();
         let spellings = spellings.iter().map(|path| Finder::new(path).into_owned()).collect();
-        let own = Self { places, spellings, working_directory, works_inside: false };
+        let names = names.iter().map(|name| folded(name)).collect();
+        let own = Self { places, spellings, names, working_directory, works_inside: false };
         Self { works_inside: own.hold(&own.working_directory), ..own }
     }
 
@@ -59,12 +64,13 @@ impl OwnFiles {
         if self.spellings.is_empty() {
             return false;
         }
-        let mut written = Vec::new();
-        if texts.iter().any(|text| self.collect_paths(text, MAX_NESTING, &mut written)) {
+        // Looking a path up costs system calls, so a long text is read only if it has our name in it.
+        let mut worth_reading =
+            texts.iter().filter(|text| text.len() <= MAX_PATH || self.may_be_in(text));
+        let mut written = BTreeSet::new();
+        if worth_reading.any(|text| self.collect_paths(text, MAX_NESTING, &mut written)) {
             return true;
         }
-        written.sort_unstable();
-        written.dedup();
         // A folder above ours that the call names may be where it works, as after `cd`.
         let mut bases = vec![self.working_directory.clone()];
         let mut next_base = 0;
@@ -93,16 +99,17 @@ impl OwnFiles {
     }
 
     /// Adds the paths that `text` could mean. Returns `true` at once if it spells out one of ours.
-    fn collect_paths(&self, text: &str, nesting: usize, written: &mut Vec<PathBuf>) -> bool {
+    fn collect_paths(&self, text: &str, nesting: usize, written: &mut BTreeSet<PathBuf>) -> bool {
         if !text.contains(['/', '\\', '.', '~', '$', '%']) {
             return false;
         }
         if self.are_spelled_in(text) {
             return true;
         }
-        if text.len() <= MAX_PATH && !text.contains('\n') {
+        let has_room = written.len() < MAX_LOOKUPS || self.may_be_in(text);
+        if has_room && text.len() <= MAX_PATH && !text.contains('\n') {
             let path = || shell::expanded(text.trim()).replace('\\', "/").into();
-            written.push(paths::of_file_link(text).unwrap_or_else(path));
+            written.insert(paths::of_file_link(text).unwrap_or_else(path));
         }
         let has_words = text.contains(|c: char| c.is_whitespace() || "'\"\\=;|&<>(".contains(c));
         if nesting == 0 || !has_words {
@@ -115,6 +122,17 @@ impl OwnFiles {
             let value = word.rsplit('=').next().unwrap_or_default();
             value != text && self.collect_paths(value, nesting - 1, written)
         })
+    }
+
+    /// Whether `text` has the last name of one of our paths in it, perhaps with quotes in between.
+    fn may_be_in(&self, text: &str) -> bool {
+        let mut plain = text.to_lowercase();
+        plain.retain(|c| !matches!(c, '\'' | '"' | '\\'));
+        self.places
+            .iter()
+            .filter_map(|own| own.last())
+            .chain(&self.names)
+            .any(|name| plain.contains(name))
     }
 
     fn are_spelled_in(&self, text: &str) -> bool {

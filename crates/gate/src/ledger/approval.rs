@@ -12,6 +12,7 @@ use crate::store::Result;
 
 /// The most approvals that one agent may have waiting.
 pub const MAX_PENDING: usize = 100;
+const MAX_PENDING_BYTES: usize = 64 << 20;
 
 /// The name in the records for an answer from a host's form. It proves that the host agreed, and
 /// not who did, so it never changes what another agent may do.
@@ -53,6 +54,7 @@ pub struct Approval {
 /// A reason to ask.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Concern {
     /// The tool can have side effects.
     Sensitive,
@@ -83,6 +85,7 @@ pub enum Concern {
 /// An answer. All but `Deny` also approve the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Choice {
     /// This call, once.
     Approve,
@@ -257,7 +260,9 @@ impl Ledger {
                 return Ok(Some(stored));
             }
             let of_agent: Vec<Approval> = self.list(&Approval::key(&draft.agent, "")).await?;
-            if of_agent.iter().filter(|approval| approval.answer.is_none()).count() >= MAX_PENDING {
+            let waiting = || of_agent.iter().filter(|approval| approval.answer.is_none());
+            let bytes: usize = waiting().map(|approval| approval.arguments.len()).sum();
+            if waiting().count() >= MAX_PENDING || bytes >= MAX_PENDING_BYTES {
                 return Ok(None);
             }
             transaction.set(&draft.key, &draft)?;

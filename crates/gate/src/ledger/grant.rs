@@ -35,6 +35,7 @@ pub struct Grant {
 /// What a [`Grant`] allows.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Scope {
     /// The tool, with any arguments.
     Tool,

@@ -19,7 +19,6 @@ use std::sync::Arc;
 
 pub(crate) use approval::Answer;
 pub use approval::{Approval, Choice, Concern, HOST_FORM, MAX_PENDING};
-pub use audit::{Decision, Event, Query};
 pub use grant::{Grant, Scope};
 use jiff::SignedDuration;
 pub use pin::{Offer, Pin, PinState, Pins};
@@ -32,6 +31,7 @@ pub use suspicion::{RaisedRead, Suspicion};
 pub use withheld::Withheld;
 pub(crate) use withheld::{Releases, span_digest};
 
+pub use crate::event::{Decision, Event, Query};
 use crate::quarantine::Markers;
 use crate::store::{Batch, MemoryStore, Result, Store};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Decision, Event, Ledger, Record, Transaction};
 use crate::policy::Ruling;
 use crate::store::Result;
-use crate::{Categories, Verdict, definition, unified_diff};
+use crate::{Categories, Verdict, definition, json, unified_diff};
 
 /// One server's tools.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -112,7 +112,8 @@ impl Pin {
     pub fn diff(&self, name: &str) -> Option<String> {
         let lines = |definition: Option<&String>| {
             let definition = definition.and_then(|json| serde_json::from_str(json).ok());
-            definition.map_or_else(String::new, |it| format!("{:#}\n", definition::in_order(it)))
+            definition
+                .map_or_else(String::new, |it| json::indented(&definition::in_order(it)) + "\n")
         };
         let (old, new) =
             (lines(self.pinned.as_ref()), lines(Some(&self.offer.as_ref()?.definition)));

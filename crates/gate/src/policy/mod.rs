@@ -6,7 +6,7 @@ mod rule;
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use rule::Rule;
+pub use rule::{Rule, RuleError};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
@@ -114,6 +114,7 @@ pub struct Ruling {
 /// The source of a tier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Reason {
     /// The policy says so.
     Policy,
@@ -134,10 +135,15 @@ impl fmt::Display for Reason {
 #[serde(try_from = "String")]
 pub struct HostPattern(String);
 
-impl TryFrom<String> for HostPattern {
-    type Error = String;
+/// A pattern that is no [`HostPattern`].
+#[derive(Debug, thiserror::Error)]
+#[error(r#"{0:?} is not a host; write "example.com", "*.example.com" or "*", with no scheme, port or path"#)]
+pub struct NotAHost(String);
 
-    fn try_from(pattern: String) -> Result<Self, String> {
+impl TryFrom<String> for HostPattern {
+    type Error = NotAHost;
+
+    fn try_from(pattern: String) -> Result<Self, NotAHost> {
         if pattern == "*" {
             return Ok(Self::any());
         }
@@ -146,10 +152,7 @@ impl TryFrom<String> for HostPattern {
             Ok(host) if !name.contains('*') => {
                 Ok(Self(format!("{}{host}", &pattern[..pattern.len() - name.len()])))
             }
-            _ => Err(format!(
-                "{pattern:?} is not a host; write \"example.com\", \"*.example.com\" or \"*\", \
-                 with no scheme, port or path"
-            )),
+            _ => Err(NotAHost(pattern)),
         }
     }
 }

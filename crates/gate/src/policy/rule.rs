@@ -29,21 +29,37 @@ fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Result<CelBool, Exe
 #[serde(try_from = "String")]
 pub struct Rule(Arc<Program>);
 
-impl TryFrom<String> for Rule {
-    type Error = String;
+/// Why a text is no [`Rule`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RuleError {
+    /// It is not CEL. This is the parser's message.
+    #[error("{0}\n{ADVICE}")]
+    Syntax(String),
+    /// It calls this function, which does not exist.
+    #[error("unknown function `{0}`; {ADVICE}")]
+    UnknownFunction(String),
+    /// It uses this variable, which does not exist.
+    #[error("unknown name `{0}`; the call's arguments are in `args`")]
+    UnknownName(String),
+}
 
-    fn try_from(source: String) -> Result<Self, String> {
-        let advice = "a rule looks like 'args.to.endsWith(\"@example.com\")'";
-        let program = ENV.compile(&source).map_err(|error| format!("{error}\n{advice}"))?;
+const ADVICE: &str = r#"a rule looks like 'args.to.endsWith("@example.com")'"#;
+
+impl TryFrom<String> for Rule {
+    type Error = RuleError;
+
+    fn try_from(source: String) -> Result<Self, RuleError> {
+        let program = ENV.compile(&source).map_err(|error| RuleError::Syntax(error.to_string()))?;
         let references = program.references();
         let is_operator = |name: &str| !name.starts_with(|c: char| c.is_ascii_alphabetic());
         let unknown = |name: &&str| !is_operator(name) && ENV.function(name).is_none();
         if let Some(name) = references.functions().into_iter().find(unknown) {
-            return Err(format!("unknown function `{name}`; {advice}"));
+            return Err(RuleError::UnknownFunction(name.into()));
         }
         let variables = references.variables();
         if let Some(name) = variables.first().filter(|_| !references.has_variable("args")) {
-            return Err(format!("unknown name `{name}`; the call's arguments are in `args`"));
+            return Err(RuleError::UnknownName(name.to_string()));
         }
         Ok(Self(Arc::new(program)))
     }

@@ -1,6 +1,6 @@
 //! The fence, and every word that the gate puts beside or in place of untrusted text.
 
-use crate::Categories;
+use crate::{Categories, WayOut};
 
 const MARK_PREFIX: &str = "gk-";
 const NONCE_DIGITS: usize = 16;
@@ -91,12 +91,8 @@ pub fn redaction(found: Categories) -> String {
     )
 }
 
-pub fn refusal(source: &str, found: Categories, mark: &str, can_review: bool) -> String {
-    let way_out = if can_review {
-        " If that is a false alarm, a person can release it with `mcp-guardrails-kit review`."
-    } else {
-        ""
-    };
+pub fn refusal(source: &str, found: Categories, mark: &str, way_out: &WayOut) -> String {
+    let way_out = way_out.sentence("If that is a false alarm, a person can release it");
     format!(
         "Content from {source} was withheld (BLOCK) as a likely prompt injection. Categories: \
          {found}.{way_out} Reference: {mark}."

@@ -8,15 +8,37 @@ mod screening;
 
 pub(crate) use fence::Markers;
 pub use host_result::HostResult;
-pub(crate) use screening::{Findings, Handling, Screening};
+pub(crate) use screening::{Findings, Handling, Means, Screening};
 use serde_json::{Value, json};
 
-use crate::{Categories, Verdict};
+use crate::{Categories, Verdict, json};
+
+/// A JSON-RPC error object.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{}", self.message())]
+pub struct RpcError(pub Value);
+
+impl RpcError {
+    /// An error with no `data`.
+    pub fn new(code: i64, message: impl std::fmt::Display) -> Self {
+        Self(json!({"code": code, "message": message.to_string()}))
+    }
+
+    /// Its code, if that is a number.
+    pub fn code(&self) -> Option<i64> {
+        self.0["code"].as_i64()
+    }
+
+    /// Its message, or nothing.
+    pub fn message(&self) -> &str {
+        self.0["message"].as_str().unwrap_or_default()
+    }
+}
 
 /// What a tool or server returned. It has no `Display`, `Debug`, `Serialize` or accessor, so the
 /// only way to its text is through the gate.
 #[must_use]
-pub struct Untrusted(Result<Value, Value>);
+pub struct Untrusted(pub(crate) Result<Value, RpcError>);
 
 impl Untrusted {
     /// A successful result with one text block.
@@ -36,17 +58,22 @@ impl Untrusted {
 
     /// A JSON-RPC error object.
     pub fn rpc_error(error: Value) -> Self {
-        Self(Err(error))
+        Self(Err(RpcError(error)))
     }
 
     /// Takes out the server's own state, if the result asks for input.
     pub(crate) fn take_request_state(&mut self) -> Option<Value> {
-        asking_for_input(&mut self.0)?.as_object_mut()?.shift_remove("requestState")
+        json::remove(asking_for_input(&mut self.0)?, "requestState")
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        json::size(self.0.as_ref().unwrap_or_else(|error| &error.0))
     }
 }
 
 /// How a message reaches the model, which decides how it is screened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Route {
     /// A tool's result. Its text is fenced.
     ToolResult,
@@ -56,14 +83,25 @@ pub enum Route {
     Instructions,
     /// An MCP App's page, which is drawn for the person. It is scanned, and a fence would break it.
     AppPage,
+    /// A message that a server pushes to the model, with its text in `content`. It is fenced.
+    Channel,
+    /// A page of a server's tools. They are compared with their pins.
+    ToolList {
+        /// Whether it was asked for without a cursor.
+        is_first_page: bool,
+    },
     /// Any other JSON. Raised strings are replaced or marked, and the shape is kept.
-    Aside,
+    Data,
 }
 
 impl Route {
     /// Whether a message that is no tool's result gets a line in the audit trail.
     pub(crate) fn is_recorded(self, verdict: Verdict) -> bool {
-        self == Self::Resource || verdict != Verdict::Allow
+        matches!(self, Self::Resource | Self::Channel) || verdict != Verdict::Allow
+    }
+
+    fn takes_fence(self) -> bool {
+        matches!(self, Self::ToolResult | Self::Resource | Self::Channel)
     }
 }
 
@@ -71,7 +109,7 @@ impl Route {
 #[derive(Debug)]
 #[must_use]
 pub struct Screened {
-    reply: Result<Value, Value>,
+    pub(crate) reply: Result<Value, RpcError>,
     verdict: Verdict,
     categories: Categories,
     suspicious: bool,
@@ -109,7 +147,7 @@ impl Screened {
     }
 
     /// The MCP result, or a JSON-RPC error object.
-    pub fn into_reply(self) -> Result<Value, Value> {
+    pub fn into_reply(self) -> Result<Value, RpcError> {
         self.reply
     }
 
@@ -119,12 +157,12 @@ impl Screened {
 
     fn texts(&self) -> impl Iterator<Item = &str> {
         let blocks = self.reply.iter().filter_map(|result| result["content"].as_array()).flatten();
-        let error = self.reply.as_ref().err().map(|error| &error["message"]);
+        let error = self.reply.as_ref().err().map(|error| &error.0["message"]);
         blocks.map(|block| &block["text"]).chain(error).filter_map(Value::as_str)
     }
 }
 
-fn asking_for_input(reply: &mut Result<Value, Value>) -> Option<&mut Value> {
+fn asking_for_input(reply: &mut Result<Value, RpcError>) -> Option<&mut Value> {
     reply.as_mut().ok().filter(|result| result["resultType"] == "input_required")
 }
 

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Route, text_block};
 use crate::guards::decode::standard_base64;
+use crate::json;
 
 /// One string of a message that is judged by itself, apart from the rest.
 pub struct Part {
@@ -125,9 +126,10 @@ fn visit(message: &mut Value, route: Route, is_error: bool, f: &mut impl FnMut(S
             })
         }
         Route::Resource => items(message, "contents").for_each(|item| text(item, "/text")),
-        Route::Instructions | Route::AppPage | Route::Aside => {}
+        Route::Channel => text(message, "/content"),
+        Route::Instructions | Route::AppPage | Route::ToolList { .. } | Route::Data => {}
     }
-    if route != Route::Aside {
+    if route != Route::Data {
         visit_payloads(message, f);
     }
 }
@@ -167,11 +169,11 @@ fn items<'a>(message: &'a mut Value, key: &str) -> impl Iterator<Item = &'a mut 
 ///
 /// Several hosts show the model `structuredContent` alone, so it is folded into the text.
 pub fn fold(result: &mut Value) {
+    let structured = json::remove(result, "structuredContent").filter(|data| !data.is_null());
     let Some(fields) = result.as_object_mut() else {
         *result = super::text_result(result.to_string(), false);
         return;
     };
-    let structured = fields.shift_remove("structuredContent").filter(|data| !data.is_null());
     if structured.is_none() && !fields.contains_key("content") {
         return;
     }
@@ -209,7 +211,9 @@ fn repeats(data: &Value, blocks: &[Value]) -> bool {
     let says = |block: &Value, data: &Value| {
         block == data
             || block["text"].as_str().is_some_and(|text| {
-                data == text || serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data)
+                data == text
+                    || !json::has_too_many_items(text.as_bytes())
+                        && serde_json::from_str::<Value>(text).is_ok_and(|json| json == *data)
             })
     };
     let wrapped = data.as_object().filter(|fields| fields.len() == 1);

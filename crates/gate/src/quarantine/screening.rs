@@ -3,13 +3,13 @@
 use guardrails_scan::Surface;
 use serde_json::{Value, json};
 
-use super::fence;
+use super::fence::{self, Markers};
 use super::inspect::{Inspector, Judgement, Replacements, Tally};
 use super::parts::{self, Form, Part};
-use super::{HostResult, Route, Screened, Untrusted, text_block, text_result};
+use super::{HostResult, Route, RpcError, Screened, Untrusted, text_block, text_result};
 use crate::ledger::Releases;
 use crate::policy::ToolRules;
-use crate::{Categories, Ledger, Secrets, Verdict, json};
+use crate::{Categories, Secrets, Verdict, WayOut, json};
 
 /// The JSON-RPC error code of a withheld message, outside the range that MCP reserves.
 const WITHHELD: i64 = -31001;
@@ -36,11 +36,19 @@ impl Handling {
     }
 }
 
+/// What a gateway screens with.
+pub struct Means<'a> {
+    pub markers: &'a Markers,
+    pub secrets: &'a Secrets,
+    pub way_out: &'a WayOut,
+}
+
 /// A message with its secrets masked and its parts taken out.
 pub struct Screening<'a> {
     pub source: &'a str,
     handling: Handling,
-    ledger: &'a Ledger,
+    markers: &'a Markers,
+    way_out: &'a WayOut,
     is_error: bool,
     masked: bool,
     parts: Vec<Part>,
@@ -60,11 +68,10 @@ impl<'a> Screening<'a> {
         Untrusted(reply): Untrusted,
         source: &'a str,
         handling: Handling,
-        ledger: &'a Ledger,
-        secrets: &Secrets,
+        Means { markers, secrets, way_out }: Means<'a>,
     ) -> Self {
         let is_error = reply.is_err();
-        let mut rest = reply.unwrap_or_else(|error| error);
+        let mut rest = reply.unwrap_or_else(|error| error.0);
         if handling.route == Route::ToolResult && handling.fence && !is_error {
             let for_page = rest.get("structuredContent").filter(|_| handling.feeds_page).cloned();
             parts::fold(&mut rest);
@@ -73,24 +80,23 @@ impl<'a> Screening<'a> {
             }
         }
         let parts = parts::take(&mut rest, handling.route, is_error);
-        Self { source, handling, ledger, is_error, masked: false, parts, rest }.masking(secrets)
+        Self { source, handling, markers, way_out, is_error, masked: false, parts, rest }
+            .masking(secrets)
     }
 
     pub fn of_texts(
         HostResult { parts, .. }: HostResult,
         source: &'a str,
         handling: Handling,
-        ledger: &'a Ledger,
-        secrets: &Secrets,
+        Means { markers, secrets, way_out }: Means<'a>,
     ) -> Self {
         let rest = Value::Null;
-        Self { source, handling, ledger, is_error: false, masked: false, parts, rest }
+        Self { source, handling, markers, way_out, is_error: false, masked: false, parts, rest }
             .masking(secrets)
     }
 
     fn masking(mut self, secrets: &Secrets) -> Self {
-        let (credentials, placeholder) =
-            (self.handling.mask_credentials, || self.ledger.markers.secret());
+        let (credentials, placeholder) = (self.handling.mask_credentials, || self.markers.secret());
         self.masked = secrets.mask_value(&mut self.rest, credentials, &placeholder);
         for part in &mut self.parts {
             // Binary data cannot take a placeholder, so only a known secret is worth losing it for.
@@ -109,7 +115,7 @@ impl<'a> Screening<'a> {
     }
 
     pub fn inspect(&self, releases: &Releases) -> Findings {
-        let (enabled, markers) = (self.handling.scan, &self.ledger.markers);
+        let (enabled, markers) = (self.handling.scan, self.markers);
         let mut inspector = Inspector { enabled, markers, releases, tally: Tally::default() };
         // A server's forms and sampling requests are meant as instructions.
         let instructs = matches!(self.handling.route, Route::Instructions | Route::AppPage);
@@ -122,6 +128,11 @@ impl<'a> Screening<'a> {
         let rest_verdict = inspector.tally.verdict;
         let parts = inspector.parts(&self.parts, surface(instructs));
         Findings { tally: inspector.tally, parts, rest, rest_verdict }
+    }
+
+    /// About how many bytes it has.
+    pub fn size(&self) -> usize {
+        self.parts.iter().map(|part| part.text.len()).sum::<usize>() + json::size(&self.rest)
     }
 
     /// The texts that links are learnt from, each with the verdict on it.
@@ -145,7 +156,7 @@ impl<'a> Screening<'a> {
 
     /// Builds what the model may see.
     pub fn finish(mut self, findings: Findings) -> Screened {
-        let mark = self.ledger.markers.issue();
+        let mark = self.markers.issue();
         // Neither binary data nor every shape of JSON has a place for a placeholder.
         let mut judged = self.parts.iter().zip(&findings.parts);
         let blocks_binary =
@@ -172,17 +183,17 @@ impl<'a> Screening<'a> {
                 self.notices(&Judgement::new(to_announce, findings.tally.categories)).join("\n"),
             );
         }
-        if let Some(result) = self.rest.as_object_mut().filter(|_| is_refusal) {
+        if is_refusal && self.rest.is_object() {
             // A refusal is text only, since clients validate `structuredContent` even on errors.
-            result.insert("isError".into(), true.into());
-            result.shift_remove("structuredContent");
+            self.rest["isError"] = true.into();
+            json::remove(&mut self.rest, "structuredContent");
         }
         screened(if self.is_error { Err(self.rest) } else { Ok(self.rest) }, &findings.tally)
     }
 
     /// What may be shown of each part, for a message that has nothing else.
     pub fn into_texts(mut self, findings: Findings) -> Vec<String> {
-        let parts = self.presented(findings.parts, &self.ledger.markers.issue());
+        let parts = self.presented(findings.parts, &self.markers.issue());
         parts.into_iter().map(|part| part.text).collect()
     }
 
@@ -224,6 +235,8 @@ impl<'a> Screening<'a> {
         let text = self.after_ran(refusal);
         let reply = if self.handling.route == Route::ToolResult && !self.is_error {
             Ok(text_result(text, !self.handling.had_effects || self.rest["isError"] == true))
+        } else if self.handling.route == Route::Channel {
+            Ok(json!({"content": text}))
         } else {
             Err(json!({"code": WITHHELD, "message": text}))
         };
@@ -259,7 +272,7 @@ impl<'a> Screening<'a> {
     }
 
     fn refusal(&self, found: Categories, mark: &str) -> String {
-        fence::refusal(self.source, found, mark, self.ledger.is_shared())
+        fence::refusal(self.source, found, mark, self.way_out)
     }
 
     /// A model that reads a refusal as a failure would repeat the call's effects.
@@ -270,17 +283,15 @@ impl<'a> Screening<'a> {
     fn announce(&mut self, notice: String) {
         let (key, block) = match self.handling.route {
             Route::ToolResult | Route::Resource if self.is_error => {
-                if let Some(Value::String(message)) = self.rest.get_mut("message") {
-                    message.insert_str(0, &format!("{notice}\n"));
-                }
-                return;
+                return self.prefix("message", notice);
             }
+            Route::Channel => return self.prefix("content", notice),
             Route::ToolResult => ("content", text_block(notice)),
             Route::Resource => {
                 let uri = &self.rest["contents"][0]["uri"];
                 ("contents", json!({"uri": uri, "mimeType": "text/plain", "text": notice}))
             }
-            Route::Instructions | Route::AppPage | Route::Aside => return,
+            Route::Instructions | Route::AppPage | Route::ToolList { .. } | Route::Data => return,
         };
         // A request for input has no blocks, and its strings carry their own warnings.
         let asks = self.asks();
@@ -292,22 +303,26 @@ impl<'a> Screening<'a> {
         }
     }
 
+    fn prefix(&mut self, key: &str, notice: String) {
+        if let Some(Value::String(text)) = self.rest.get_mut(key) {
+            text.insert_str(0, &(notice + "\n"));
+        }
+    }
+
     fn asks(&self) -> bool {
         self.rest["resultType"] == "input_required"
     }
 
     fn has_blocks(&self) -> bool {
-        matches!(self.handling.route, Route::ToolResult | Route::Resource) && !self.is_error
+        self.handling.route.takes_fence() && !self.is_error
     }
 
     fn is_fenced(&self, part: &Part) -> bool {
-        self.handling.fence
-            && !part.is_binary()
-            && matches!(self.handling.route, Route::ToolResult | Route::Resource)
+        self.handling.fence && !part.is_binary() && self.handling.route.takes_fence()
     }
 }
 
 fn screened(reply: Result<Value, Value>, tally: &Tally) -> Screened {
     let Tally { verdict, categories, suspicious, .. } = *tally;
-    Screened { reply, verdict, categories, suspicious }
+    Screened { reply: reply.map_err(RpcError), verdict, categories, suspicious }
 }

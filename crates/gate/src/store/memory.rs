@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Batch, Change, RECORD_LIMITS, Result, Row, Store, Stored};
-use crate::ledger::{Event, Query};
+use crate::event::{Event, Query};
 
 const MAX_EVENTS: usize = 10_000;
 const FIRST_PRUNE: usize = 1_000;

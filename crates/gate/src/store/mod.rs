@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 pub use memory::MemoryStore;
 
-use crate::ledger::{Event, Query};
+use crate::event::{Event, Query};
 
 /// The most records that a store keeps for one owner, of each kind that strangers can multiply.
 /// Those that expire first go first.

@@ -30,15 +30,16 @@ const WRAPPER: (&str, &str) = ("=?base64?", "?=");
 
 /// The arguments of a server's tools that travel in `Mcp-Param-*` headers as well.
 #[derive(Default)]
-pub struct Marks(HashMap<String, Vec<Mark>>);
+pub struct HeaderArguments(HashMap<String, Vec<Mark>>);
 
+/// An argument whose schema has `x-mcp-header`.
 struct Mark {
     header: HeaderName,
     /// The property names that lead to the argument.
     path: Vec<String>,
 }
 
-impl Marks {
+impl HeaderArguments {
     /// Notes the marks in a `tools/list` result, and drops from it each tool with an invalid one.
     pub fn learn(&mut self, result: &mut Value) {
         let Some(Value::Array(tools)) = result.get_mut("tools") else { return };
@@ -57,20 +58,10 @@ impl Marks {
             true
         });
     }
-
-    /// Notes the marks of tools that a host is shown. It is for the host to drop an invalid one.
-    pub fn note(&mut self, tools: &[Value]) {
-        for (name, tool) in tools.iter().filter_map(|tool| Some((tool["name"].as_str()?, tool))) {
-            match marks_of(&tool["inputSchema"]) {
-                Ok(marks) if !marks.is_empty() => drop(self.0.insert(name.into(), marks)),
-                _ => drop(self.0.remove(name)),
-            }
-        }
-    }
 }
 
 /// The headers of a modern request or notification.
-pub fn mirror(method: &str, params: &Value, marks: &Marks) -> HeaderMap {
+pub fn mirror(method: &str, params: &Value, marks: &HeaderArguments) -> HeaderMap {
     let mirrored = mirrored(method, params, marks).into_iter();
     mirrored.filter_map(|(name, value)| Some((name, encode(text(&value)?)))).collect()
 }
@@ -80,7 +71,7 @@ pub fn check(
     headers: &HeaderMap,
     method: &str,
     params: &Value,
-    marks: &Marks,
+    marks: &HeaderArguments,
 ) -> Result<(), String> {
     compare(headers, mirrored(method, params, marks))
 }
@@ -88,11 +79,11 @@ pub fn check(
 /// The part of [`check`] that concerns `Mcp-Param-*`, for when the tool has become known.
 pub fn check_arguments(
     headers: &HeaderMap,
-    tool: &str,
+    schema: &Value,
     arguments: &Value,
-    marks: &Marks,
 ) -> Result<(), String> {
-    compare(headers, mirrored_arguments(tool, arguments, marks))
+    // It is for the host to drop a tool with an invalid mark.
+    compare(headers, mirrored_arguments(arguments, &marks_of(schema).unwrap_or_default()))
 }
 
 fn compare(headers: &HeaderMap, expected: Vec<(HeaderName, Cow<Value>)>) -> Result<(), String> {
@@ -124,7 +115,7 @@ fn compare(headers: &HeaderMap, expected: Vec<(HeaderName, Cow<Value>)>) -> Resu
 fn mirrored<'a>(
     method: &str,
     params: &'a Value,
-    marks: &Marks,
+    marks: &HeaderArguments,
 ) -> Vec<(HeaderName, Cow<'a, Value>)> {
     let version = Cow::Borrowed(&params["_meta"][META_VERSION]);
     let mut headers = vec![(VERSION, version), (METHOD, Cow::Owned(method.into()))];
@@ -133,18 +124,21 @@ fn mirrored<'a>(
         "resources/read" => headers.push((NAME, Cow::Borrowed(&params["uri"]))),
         _ => {}
     }
-    if let Some(tool) = params["name"].as_str().filter(|_| method == "tools/call") {
-        headers.extend(mirrored_arguments(tool, &params["arguments"], marks));
+    if let Some(marks) = params["name"]
+        .as_str()
+        .filter(|_| method == "tools/call")
+        .and_then(|tool| marks.0.get(tool))
+    {
+        headers.extend(mirrored_arguments(&params["arguments"], marks));
     }
     headers
 }
 
 fn mirrored_arguments<'a>(
-    tool: &str,
     arguments: &'a Value,
-    marks: &Marks,
+    marks: &[Mark],
 ) -> Vec<(HeaderName, Cow<'a, Value>)> {
-    let marked = marks.0.get(tool).into_iter().flatten().map(|Mark { header, path }| {
+    let marked = marks.iter().map(|Mark { header, path }| {
         (header.clone(), Cow::Borrowed(path.iter().fold(arguments, |object, key| &object[key])))
     });
     marked.collect()
@@ -241,9 +235,9 @@ mod tests {
 
     use super::*;
 
-    fn learned(schema: Value) -> Option<Marks> {
+    fn learned(schema: Value) -> Option<HeaderArguments> {
         let mut result = json!({"tools": [{"name": "t", "inputSchema": schema}]});
-        let mut marks = Marks::default();
+        let mut marks = HeaderArguments::default();
         marks.learn(&mut result);
         (result["tools"] != json!([])).then_some(marks)
     }
@@ -256,7 +250,7 @@ mod tests {
         json!({"name": "t", "arguments": {"a": {"b": argument}}, "_meta": {META_VERSION: "2026-07-28"}})
     }
 
-    fn nested(kind: &str) -> Marks {
+    fn nested(kind: &str) -> HeaderArguments {
         learned(json!({"properties": {"a": {"properties": {"b": marked(kind, "B")}}}})).unwrap()
     }
 

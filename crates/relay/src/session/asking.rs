@@ -1,35 +1,33 @@
-//! Puts the gate's question to a person: in the host's form if it has them, else elsewhere.
+//! Puts the gate's question to a person: in the host's form if it has them, else outside the host.
 
 use std::sync::Arc;
 
 use guardrails_gate::ledger::{Approval, Choice, HOST_FORM};
 use guardrails_gate::{Confirmer, Reply};
-use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::call::Round;
+use super::Session;
 use super::exchange::Exchange;
 use super::requests::Awaited;
-use super::{Outbox, Session};
-use crate::Message;
-use crate::protocol::{self, CANCELLED, META_CAPABILITIES};
+use crate::protocol::{self, META_CAPABILITIES};
+use crate::{Outbox, ToHost};
 
 /// How a session reaches a person.
 #[derive(Clone, Default)]
 pub struct Asking {
     /// Never use the host's forms. One host declares them and shows nothing.
     pub avoid_forms: bool,
-    /// Where to ask when no form is used.
-    pub elsewhere: Option<Arc<dyn Elsewhere>>,
+    /// For when no form is used.
+    pub notifier: Option<Arc<dyn Notifier>>,
     /// Where a person can answer outside the host, for the result of a call that is pending.
     pub directions: String,
     /// Added to that when a form went unanswered.
     pub unanswered_form: String,
 }
 
-/// A place outside the host where a person can answer.
-pub trait Elsewhere: Send + Sync {
+/// Tells a person about a question that the host cannot show.
+pub trait Notifier: Send + Sync {
     /// Brings `approval` to a person's notice, as by opening a page. It must not block.
     fn notify(&self, approval: &Approval);
 
@@ -39,47 +37,48 @@ pub trait Elsewhere: Send + Sync {
 
 /// The way that one call's question takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Channel {
+pub enum AskVia {
     /// Legacy era: a request to the host, while the call waits.
     Request,
     /// Modern era: the call ends with the form, and the host repeats it with the answer.
     NextRound,
-    Elsewhere,
+    /// In the console, or with `review`.
+    Outside,
 }
 
 impl Exchange {
-    pub fn channel(&self) -> Channel {
+    pub fn ask_via(&self) -> AskVia {
         let params = &self.request.params;
-        let (channel, has_forms) = if protocol::is_modern(params) {
+        let (form, has_forms) = if protocol::is_modern(params) {
             let has_rounds =
                 matches!(&*self.request.method, "tools/call" | "prompts/get" | "resources/read");
             (
-                Channel::NextRound,
+                AskVia::NextRound,
                 has_rounds && protocol::offers_forms(&params["_meta"][META_CAPABILITIES]),
             )
         } else {
-            (Channel::Request, self.session.requests().offers_forms)
+            (AskVia::Request, self.session.requests().offers_forms)
         };
-        if has_forms && !self.session.asking.avoid_forms { channel } else { Channel::Elsewhere }
+        if has_forms && !self.session.asking.avoid_forms { form } else { AskVia::Outside }
     }
 }
 
-impl Confirmer for Round<'_> {
+impl Confirmer for Exchange {
     async fn ask(&self, approval: &Approval) -> Reply {
-        let Exchange { session, outbox, cancel, .. } = self.exchange;
-        self.exchange.end_host_turn();
+        let Exchange { session, outbox, cancel, .. } = self;
+        self.end_host_turn();
         let asked = async {
-            match (self.channel, &session.asking.elsewhere) {
-                (Channel::NextRound, _) => {}
+            match (self.ask_via(), &session.asking.notifier) {
+                (AskVia::NextRound, _) => {}
                 // A task of its own, because the form outlives this call's wait.
-                (Channel::Request, _) => {
+                (AskVia::Request, _) => {
                     let _ =
                         tokio::spawn(show_form(session.clone(), approval.clone(), outbox.clone()))
                             .await;
                 }
-                (Channel::Elsewhere, None) if !session.gateway.ledger().is_shared() => {}
-                (Channel::Elsewhere, elsewhere) => {
-                    elsewhere.iter().for_each(|elsewhere| elsewhere.notify(approval));
+                (AskVia::Outside, None) if !session.gateway.ledger().is_shared() => {}
+                (AskVia::Outside, notifier) => {
+                    notifier.iter().for_each(|notifier| notifier.notify(approval));
                     std::future::pending::<()>().await;
                 }
             }
@@ -93,17 +92,17 @@ impl Confirmer for Round<'_> {
     }
 
     fn can_ask(&self) -> bool {
-        self.channel != Channel::Elsewhere || self.exchange.session.asking.avoid_forms
+        self.ask_via() != AskVia::Outside || self.session.asking.avoid_forms
     }
 
     fn directions(&self) -> String {
-        let Asking { elsewhere, directions, unanswered_form, .. } = &self.exchange.session.asking;
-        match self.channel {
-            Channel::Elsewhere => {
-                let done = elsewhere.as_ref().map_or("", |elsewhere| elsewhere.directions());
+        let Asking { notifier, directions, unanswered_form, .. } = &self.session.asking;
+        match self.ask_via() {
+            AskVia::Outside => {
+                let done = notifier.as_ref().map_or("", |notifier| notifier.directions());
                 format!("{done} {directions}").trim().into()
             }
-            Channel::Request | Channel::NextRound => {
+            AskVia::Request | AskVia::NextRound => {
                 format!("{directions} {unanswered_form}").trim().into()
             }
         }
@@ -124,7 +123,7 @@ async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
         requests.awaited_from_host.insert(id, Awaited::ByGateway(answered));
         id
     };
-    let _ = outbox.send(Message::request(id, "elicitation/create", approval.form())).await;
+    let _ = outbox.send(ToHost::form(id, &approval)).await;
     let ledger = session.gateway.ledger();
     let answer = tokio::select! {
         biased;
@@ -149,7 +148,7 @@ async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
         Some(None) => {}
         None => {
             let outbox = later_outbox.filter(|_| outbox.is_closed()).unwrap_or(outbox);
-            let _ = outbox.send(Message::notification(CANCELLED, json!({"requestId": id}))).await;
+            let _ = outbox.send(ToHost::form_withdrawn(id)).await;
         }
     }
 }

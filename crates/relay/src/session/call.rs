@@ -1,86 +1,79 @@
-//! `tools/call`: through the gate, in as many rounds as the person and the server need.
+//! Takes a host's request through the gate, in as many rounds as the person and the server need.
 
+use guardrails_gate::json::remove;
 use guardrails_gate::ledger::{Choice, HOST_FORM};
-use guardrails_gate::{Call, NoReply, Outcome, Paused, Permit, Route, Tools, Untrusted};
-use serde_json::{Value, json};
+use guardrails_gate::store::StoreError;
+use guardrails_gate::{
+    Call, NoReply, Outcome, Paused, Permit, Refusal, Route, RpcError, Tools, Untrusted,
+};
+use serde_json::{Map, Value, json};
 
-use super::asking::Channel;
-use super::exchange::{Exchange, no_reply, untrusted};
-use super::listing::unrecorded;
+use super::asking::AskVia;
+use super::exchange::Exchange;
 use crate::http::headers;
-use crate::message::{Reply, error};
-use crate::protocol::{self, META_CAPABILITIES, code, remove};
+use crate::protocol::{self, META_CAPABILITIES, code};
+use crate::to_host::OUR_FORM;
+use crate::{Request, ToHost};
 
-/// The key of our form among a round's `inputRequests`.
-const OUR_FORM: &str = "guardrails_kit_approval";
 /// The extension by which a host says that it shows MCP Apps.
 const APPS: &str = "io.modelcontextprotocol/ui";
+/// The parameters that a host sets by itself, whatever the agent asked for.
+const SET_BY_HOST: [&str; 4] = ["_meta", "cursor", "requestState", "inputResponses"];
 
 /// Runs permitted calls by forwarding them to a session's server.
 pub struct Upstream;
 
-/// One round of a call.
-pub struct Round<'a> {
-    pub exchange: &'a Exchange,
-    pub channel: Channel,
-}
-
-impl Tools<Round<'_>> for Upstream {
-    async fn run(&self, permit: Permit, round: &Round<'_>) -> Result<Untrusted, NoReply> {
-        // What goes out is the permit's, in the places that the host's had.
-        let mut params = round.exchange.request.params.clone();
-        if round.exchange.request.method == "tools/call" {
-            params["name"] = permit.tool().into();
-            if let Some(arguments) = params.get_mut("arguments") {
-                *arguments = permit.arguments().clone();
-            }
+impl Tools<Exchange> for Upstream {
+    async fn run(&self, permit: Permit, exchange: &Exchange) -> Result<Untrusted, NoReply> {
+        let route = permit.call().route();
+        let mut reply = exchange.forward(permit).await?;
+        if let Route::ToolList { is_first_page } = route
+            && exchange.session.gateway.needs_whole_list(&mut reply, is_first_page)
+        {
+            exchange.fetch_tools_unless(|| false).await?;
         }
-        round.exchange.forward(params).await.map(untrusted)
+        Ok(reply)
     }
 
-    async fn refresh(&self, tool: &str, round: &Round<'_>) -> Result<(), NoReply> {
-        round.exchange.learn_tool(tool).await
+    async fn refresh(&self, tool: &str, exchange: &Exchange) -> Result<(), NoReply> {
+        exchange.fetch_tools_unless(|| exchange.session.gateway.knows(tool)).await
     }
 }
 
 impl Exchange {
-    pub async fn call_tool(&mut self) -> Reply {
+    /// The reply to the host's request. An `Err` is the gateway's own refusal.
+    pub async fn answer(&mut self) -> Result<ToHost, RpcError> {
+        protocol::narrow_request(&self.request.method, &mut self.request.params)
+            .inspect_err(|_| self.record_if_call("unknown protocol version"))?;
+        if self.request.method != "tools/call" {
+            let call = self.take_other_request()?;
+            return self.invoke(call).await;
+        }
         let call = self.take_call().inspect_err(|_| self.record_if_call("malformed call"))?;
-        let mut reply = match self.learn_tool(call.tool()).await {
-            Ok(()) => {
-                self.check_headers(&call)
-                    .inspect_err(|_| self.record_if_call("header mismatch"))?;
-                self.invoke(call.with_apps_shown(self.host_shows_apps())).await
-            }
-            Err(why) => {
-                self.record_if_call("unreadable tool list");
-                Outcome::Failed(why).into_reply()
-            }
-        };
-        if let Ok(Value::Object(result)) = &mut reply
-            && protocol::is_modern(&self.request.params)
-        {
-            result.entry("resultType").or_insert("complete".into());
+        if let Err(why) = Upstream.refresh(call.tool(), self).await {
+            self.record_if_call("unreadable tool list");
+            return Ok(self.reply(&call, Outcome::Failed(why)));
         }
-        reply
+        self.check_headers(&call).inspect_err(|_| self.record_if_call("header mismatch"))?;
+        self.invoke(call.with_apps_shown(self.host_shows_apps())).await
     }
 
-    /// A request that calls no tool, but carries text that the agent may have chosen.
-    pub async fn read(&mut self, route: Route) -> Reply {
-        let mut chosen = self.request.params.clone();
-        for from_host in ["_meta", "cursor", "requestState", "inputResponses"] {
-            remove(&mut chosen, from_host);
+    /// A request that calls no tool, with the parameters that the agent may have chosen.
+    fn take_other_request(&mut self) -> Result<Call, RpcError> {
+        let Request { method, params, .. } = &mut self.request;
+        let route = protocol::route(method, params).ok_or_else(|| {
+            let why = "Method not found: the gateway relays only methods it can inspect";
+            RpcError::new(code::METHOD_NOT_FOUND, why)
+        })?;
+        if method == "initialize" {
+            self.session.requests().offers_forms = protocol::offers_forms(&params["capabilities"]);
+            let _ = self.session.hello.set(params.clone());
         }
-        let chosen = if chosen.is_null() { json!({}) } else { chosen };
-        self.invoke(Call::request(&self.request.method, route, chosen)).await
-    }
-
-    async fn learn_tool(&self, tool: &str) -> Result<(), NoReply> {
-        self.fetch_tools_unless(|| self.session.gateway.knows(tool)).await.map_err(|error| {
-            NoReply::NotSent(
-                error["message"].as_str().unwrap_or_default().trim_end_matches('.').into(),
-            )
-        })
+        let fields = params.as_object_mut().filter(|_| protocol::is_chosen_by_agent(method));
+        let chosen =
+            fields.into_iter().flatten().filter(|(key, _)| !SET_BY_HOST.contains(&key.as_str()));
+        let chosen: Map<_, _> = chosen.map(|(key, value)| (key.clone(), value.take())).collect();
+        Ok(Call::request(method, route, chosen.into()))
     }
 
     fn host_shows_apps(&self) -> bool {
@@ -90,7 +83,7 @@ impl Exchange {
     }
 
     /// Parses strictly what the gate's decision rests on.
-    fn take_call(&mut self) -> Result<Call, Value> {
+    fn take_call(&mut self) -> Result<Call, RpcError> {
         let params = &mut self.request.params;
         // Some JSON decoders ignore the case of keys, and would read `Name` where we read `name`.
         let is_twin = |key: &String| {
@@ -99,7 +92,7 @@ impl Exchange {
             ours.any(|ours| key != ours && key.to_uppercase().to_lowercase() == ours.to_lowercase())
         };
         if params.as_object().is_some_and(|params| params.keys().any(is_twin)) {
-            return Err(error(
+            return Err(RpcError::new(
                 code::INVALID_PARAMS,
                 "a key of `params` is in the wrong letter case",
             ));
@@ -107,26 +100,28 @@ impl Exchange {
         let arguments = match params.get_mut("arguments").map(Value::take) {
             Some(arguments @ Value::Object(_)) => arguments,
             None | Some(Value::Null) => json!({}),
-            Some(_) => return Err(error(code::INVALID_PARAMS, "`arguments` is not an object")),
+            Some(_) => {
+                return Err(RpcError::new(code::INVALID_PARAMS, "`arguments` is not an object"));
+            }
         };
         let name = params["name"].as_str();
         Ok(Call::new(
-            name.ok_or_else(|| error(code::INVALID_PARAMS, "`name` is not a string"))?,
+            name.ok_or_else(|| RpcError::new(code::INVALID_PARAMS, "`name` is not a string"))?,
             arguments,
         ))
     }
 
     /// Whatever routed the request by its headers must have seen what the gate judges.
-    fn check_headers(&self, call: &Call) -> Result<(), Value> {
+    fn check_headers(&self, call: &Call) -> Result<(), RpcError> {
         let Some(given) = &self.headers else { return Ok(()) };
-        let marks = &self.session.requests().marks;
-        headers::check_arguments(given, call.tool(), call.arguments(), marks)
-            .map_err(|why| error(headers::MISMATCH, why))
+        let schema = self.session.gateway.input_schema(call.tool()).unwrap_or_default();
+        headers::check_arguments(given, &schema, call.arguments())
+            .map_err(|why| RpcError::new(headers::MISMATCH, why))
     }
 
     /// Acts on the state and answers that a repeated call brings, and leaves only the server's own
     /// in the request. Says whether the person dismissed our form.
-    async fn resume(&mut self, call: &mut Call) -> Result<bool, Value> {
+    async fn resume(&mut self, call: &mut Call) -> Result<bool, RpcError> {
         let (gateway, params) = (&self.session.gateway, &mut self.request.params);
         let Some(handle) = remove(params, "requestState").filter(|state| !state.is_null()) else {
             // Without our state, an answer to our form is only the caller's word.
@@ -135,7 +130,7 @@ impl Exchange {
         };
         let paused = gateway.resume(call, handle.as_str().unwrap_or_default()).await;
         match paused.map_err(unrecorded)? {
-            None => Err(error(
+            None => Err(RpcError::new(
                 code::INVALID_PARAMS,
                 "this call did not run: its requestState is invalid, expired, already used or \
                  another call's. It can be repeated without one.",
@@ -158,34 +153,29 @@ impl Exchange {
         }
     }
 
-    async fn invoke(&mut self, mut call: Call) -> Reply {
+    async fn invoke(&mut self, mut call: Call) -> Result<ToHost, RpcError> {
         let resumed = self.resume(&mut call).await;
         let was_dismissed =
             resumed.inspect_err(|_| self.record_if_call("unusable requestState"))?;
         let gateway = &self.session.gateway;
-        let round = Round { exchange: self, channel: self.channel() };
-        let mut reply = match gateway.invoke(call.clone(), &round).await {
+        match gateway.invoke(call.clone(), self).await {
             // Showing a dismissed form again at once would nag.
             Outcome::Pending { approval, .. }
-                if round.channel == Channel::NextRound && !was_dismissed =>
+                if self.ask_via() == AskVia::NextRound && !was_dismissed =>
             {
                 let handle =
                     gateway.pause_for_approval(&call, &approval).await.map_err(unrecorded)?;
-                let mut form = approval.form();
-                form["mode"] = "form".into();
-                let requests = json!({OUR_FORM: {"method": "elicitation/create", "params": form}});
-                return Ok(
-                    json!({"resultType": "input_required", "inputRequests": requests, "requestState": handle}),
-                );
+                Ok(ToHost::form_for_next_round(self.request.id.clone(), &approval, &handle))
             }
-            outcome if call.is_of_tool() || matches!(outcome, Outcome::Ran(_)) => {
-                outcome.into_reply()
-            }
-            // Only a tool's result can say that it failed.
-            Outcome::Failed(why) => Err(no_reply(why)),
-            stopped => Err(error(code::REFUSED, stopped.text())),
-        };
-        protocol::label_forms(&mut reply, gateway.server());
-        reply
+            outcome => Ok(self.reply(&call, outcome)),
+        }
     }
+
+    fn reply(&self, call: &Call, outcome: Outcome) -> ToHost {
+        ToHost::reply(&self.request, call, outcome, self.session.gateway.server())
+    }
+}
+
+fn unrecorded(cause: StoreError) -> RpcError {
+    RpcError::new(code::INTERNAL_ERROR, Refusal::from(cause))
 }

@@ -2,19 +2,19 @@
 
 use std::sync::{Arc, Mutex};
 
-use guardrails_gate::{NoReply, Route, Untrusted};
+use guardrails_gate::{NoReply, Permit, Untrusted};
 use http::HeaderMap;
-use serde_json::Value;
+use serde_json::json;
 use tokio::sync::{OwnedMutexGuard, oneshot};
 
-use super::requests::{Asker, Cancel, Forwarded, ServerTurn, Takes};
-use super::{Outbox, Session};
-use crate::message::{Reply, error};
-use crate::protocol::{self, CANCELLED, META_LOG_LEVEL, META_SUBSCRIPTION, code};
-use crate::{Message, Request, lock};
+use super::Session;
+use super::requests::{Cancel, Forwarded, HostRequest, ServerTurn, Takes};
+use crate::protocol::{self, CANCELLED, META_LOG_LEVEL};
+use crate::{Notification, Outbox, Request, ToHost, ToServer, lock};
 
 pub struct Exchange {
     pub session: Arc<Session>,
+    /// Once the call is taken out, its parameters are only those that the host sets.
     pub request: Request,
     pub outbox: Outbox,
     pub cancel: Cancel,
@@ -49,16 +49,7 @@ impl Exchange {
     }
 
     pub async fn run(mut self) {
-        let mut reply =
-            match protocol::narrow_request(&self.request.method, &mut self.request.params) {
-                Err(refusal) => {
-                    self.record_if_call("unknown protocol version");
-                    Err(refusal)
-                }
-                Ok(()) if self.request.method == "tools/call" => self.call_tool().await,
-                Ok(()) if self.request.method == "tools/list" => self.list_tools().await,
-                Ok(()) => self.relay().await,
-            };
+        let reply = self.answer().await;
         self.end_host_turn();
         // A cancelled request gets no response, and its id may already be another's.
         if self.cancel.token.is_cancelled() {
@@ -67,76 +58,36 @@ impl Exchange {
         if self.is_registered {
             self.session.requests().close(&self.request.id);
         }
-        let subscription =
-            reply.as_mut().ok().and_then(|r| r.get_mut("_meta")?.get_mut(META_SUBSCRIPTION));
-        if let Some(subscription) = subscription {
-            *subscription = self.request.id.clone();
-        }
-        let _ = self.outbox.send(Message::response(self.request.id.take(), reply)).await;
+        let reply = reply.unwrap_or_else(|error| ToHost::error(self.request.id.take(), error));
+        let held = lock(&self.server_turn).as_ref().map(|turn| turn.held.clone());
+        let _ = self.outbox.send(reply.holding(held)).await;
     }
 
-    /// Any request but those about tools.
-    async fn relay(&mut self) -> Reply {
-        let Request { method, params, .. } = &self.request;
-        let route = protocol::route(method, params).ok_or_else(|| {
-            error(
-                code::METHOD_NOT_FOUND,
-                "Method not found: the gateway relays only methods it can inspect",
-            )
-        })?;
-        match method.as_str() {
-            "initialize" => {
-                self.session.requests().offers_forms =
-                    protocol::offers_forms(&params["capabilities"]);
-                let _ = self.session.hello.set(params.clone());
-            }
-            "resources/read"
-            | "resources/directory/read"
-            | "resources/subscribe"
-            | "resources/unsubscribe"
-            | "subscriptions/listen"
-            | "prompts/get"
-            | "skills/get"
-            | "completion/complete" => return self.read(route).await,
-            _ => {}
-        }
-        let reply = self.forward(params.clone()).await.map_err(no_reply)?;
-        self.screen(route, reply).await
-    }
-
-    pub async fn screen(&self, route: Route, reply: Reply) -> Reply {
-        let gateway = &self.session.gateway;
-        let mut reply =
-            gateway.screen(&self.request.method, route, untrusted(reply)).await.into_reply();
-        protocol::label_forms(&mut reply, gateway.server());
-        reply
-    }
-
-    /// Sends the host's request on with `params`, and waits for the server's reply.
-    pub async fn forward(&self, mut params: Value) -> Result<Reply, NoReply> {
-        let Request { id, method, .. } = &self.request;
-        let token = params.get_mut("_meta").and_then(|meta| meta.get_mut("progressToken"));
+    /// Sends the host's request on, and waits for the server's reply.
+    pub async fn forward(&self, permit: Permit) -> Result<Untrusted, NoReply> {
+        let Request { id, method, params } = &self.request;
+        let mut envelope = params.clone();
+        let token = envelope.get_mut("_meta").and_then(|meta| meta.get_mut("progressToken"));
         let progress = token.map(|token| {
             let original = token.clone();
             // Hosts that share a session choose their tokens apart from each other.
-            let mut requests = self.session.requests();
             if !self.is_registered {
-                *token = requests.next_id().into();
+                *token = self.session.requests().next_id().into();
             }
             (token.clone(), original)
         });
-        let asker = Asker {
+        let request = HostRequest {
             id: id.clone(),
             outbox: self.outbox.clone(),
             progress,
             is_subscription: method == "subscriptions/listen",
-            takes: match protocol::is_modern(&params) {
+            takes: match protocol::is_modern(params) {
                 true => Takes::Logs(protocol::severity(&params["_meta"][META_LOG_LEVEL])),
                 false => Takes::Anything,
             },
             cancel: self.cancel.token.clone(),
         };
-        self.send(method, params, Some(asker)).await
+        self.send(method, |id| ToServer::request(id, permit, envelope), Some(request)).await
     }
 
     /// Sends a request, the host's if `from` is given and else the gateway's own. The reply comes
@@ -144,9 +95,9 @@ impl Exchange {
     pub async fn send(
         &self,
         method: &str,
-        params: Value,
-        from: Option<Asker>,
-    ) -> Result<Reply, NoReply> {
+        with_id: impl FnOnce(u64) -> ToServer,
+        from: Option<HostRequest>,
+    ) -> Result<Untrusted, NoReply> {
         self.keep_server_turn(None);
         let is_hosts = from.is_some();
         let room = self.cancel.token.run_until_cancelled(self.session.server.reserve()).await;
@@ -158,7 +109,7 @@ impl Exchange {
             let room = room.ok_or_else(|| NoReply::NotSent("the server has stopped".into()))?;
             let id = requests.next_id();
             requests.awaited_from_server.insert(id, Forwarded { answered, from });
-            room.send(Message::request(id, method, params));
+            room.send(with_id(id));
             id
         };
         let _unless_answered = Abandon { exchange: self, id };
@@ -170,13 +121,7 @@ impl Exchange {
         let (reply, turn) =
             answer.map_err(|_| NoReply::Unknown("the server stopped before it answered".into()))?;
         self.keep_server_turn(turn);
-        let mut reply = reply?;
-        if let Ok(result) = &mut reply {
-            let is_modern = protocol::is_modern(&self.request.params);
-            protocol::narrow_result(method, is_modern, result)
-                .map_err(|why| NoReply::Unknown(why.into()))?;
-        }
-        Ok(reply)
+        reply?.answering(method, protocol::is_modern(&self.request.params))
     }
 
     pub fn record_if_call(&self, reason: &'static str) {
@@ -203,18 +148,13 @@ impl Drop for Abandon<'_> {
     fn drop(&mut self) {
         let Exchange { session, cancel, .. } = self.exchange;
         if session.requests().awaited_from_server.remove(&self.id).is_some() {
-            let mut notice = cancel.notice.get().cloned().unwrap_or_default();
-            notice["requestId"] = self.id.into();
-            session.send_later(Message::notification(CANCELLED, notice));
+            let mut params = cancel.notice.get().cloned().unwrap_or_else(|| json!({}));
+            params["requestId"] = self.id.into();
+            if let Ok(notice) =
+                ToServer::notification(Notification { method: CANCELLED.into(), params })
+            {
+                session.send_later(notice);
+            }
         }
     }
-}
-
-pub fn untrusted(reply: Reply) -> Untrusted {
-    reply.map_or_else(Untrusted::rpc_error, Untrusted::result)
-}
-
-pub fn no_reply(why: NoReply) -> Value {
-    let (NoReply::NotSent(why) | NoReply::Unknown(why)) = why;
-    error(code::INTERNAL_ERROR, why)
 }

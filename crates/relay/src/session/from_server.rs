@@ -2,45 +2,47 @@
 
 use std::sync::Arc;
 
-use guardrails_gate::{NoReply, Route, Untrusted, Verdict};
-use serde_json::{Value, json};
+use guardrails_gate::{NoReply, Route, RpcError, Untrusted, Verdict};
+use serde_json::Value;
 use tokio::sync::{mpsc, oneshot};
 
-use super::channel::CHANNEL_MESSAGE;
-use super::requests::Awaited;
-use super::{MAX_IN_FLIGHT, Outbox, Session};
+use super::requests::{Awaited, ServerTurn};
+use super::{MAX_IN_FLIGHT, Session};
 use crate::connection::TOOLS_IN_DOUBT;
-use crate::message::{Reply, error};
-use crate::protocol::{self, CANCELLED, META_SUBSCRIPTION, TOOLS_CHANGED, code};
-use crate::{Incoming, Message, Notification, Request, Response, dropped, lenient};
+use crate::protocol::{self, CANCELLED, PROGRESS, TOOLS_CHANGED, code};
+use crate::{Address, Arrival, Held, Outbox, ServerReply, ToHost, ToServer, dropped, lenient};
 
 impl Session {
-    pub(super) async fn relay_server(self: Arc<Self>, mut incoming: mpsc::Receiver<Incoming>) {
-        while let Some(arrival) = incoming.recv().await {
+    pub(super) async fn relay_server(
+        self: Arc<Self>,
+        mut incoming: mpsc::Receiver<(Arrival, Held)>,
+    ) {
+        while let Some((arrival, held)) = incoming.recv().await {
             match arrival {
-                Incoming::Message {
-                    message: Message::Response(Response { id, reply }), ..
-                } => {
-                    self.deliver(lenient::number(&id), Ok(reply)).await;
-                }
-                Incoming::Message { message: Message::Request(request), during } => {
-                    let (id, method) = (request.id.clone(), request.method.clone());
-                    if let Err(refusal) = self.relay_request(request, during).await {
-                        let (method, code) = (protocol::loggable(&method), &refusal["code"]);
-                        let detail = format_args!("{method} is answered with error {code}");
-                        dropped::report("a request from the server", detail);
-                        // A server that floods us and reads nothing gets no more refusals.
-                        let _ = self.server.try_send(Message::response(id, Err(refusal)));
+                Arrival::Reply { id, reply } => self.deliver(id, reply, held).await,
+                Arrival::AllLost(why) => self.fail_all(&why),
+                Arrival::Request { id, method, params, during } => {
+                    match self.screen_request(&id, &method, params, during).await {
+                        Ok((outbox, request)) => {
+                            drop(outbox.send(request.holding(Some(held))).await)
+                        }
+                        Err(refusal) => {
+                            let (method, code) = (protocol::loggable(&method), &refusal.0["code"]);
+                            let detail = format_args!("{method} is answered with error {code}");
+                            dropped::report("a request from the server", detail);
+                            // A server that floods us and reads nothing gets no more refusals.
+                            let _ = self.server.try_send(ToServer::response(id, Err(refusal)));
+                        }
                     }
                 }
-                Incoming::Message { message: Message::Notification(notification), during } => {
-                    let Notification { method, params } = notification;
-                    if let Err(why) = self.relay_notification(&method, params, during).await {
+                Arrival::Notification { method, params, route, address, during } => {
+                    if let Err(why) = self
+                        .relay_notification(&method, (params, route), address, during, held)
+                        .await
+                    {
                         dropped::report(why, protocol::loggable(&method));
                     }
                 }
-                Incoming::Lost { id: None, why } => self.fail_all(&why),
-                Incoming::Lost { id, why } => self.deliver(id, Err(why)).await,
             }
         }
         self.requests().server_is_gone = true;
@@ -49,58 +51,59 @@ impl Session {
     }
 
     /// Hands a reply to whoever waits for it. One that nobody asked for is dropped.
-    async fn deliver(&self, id: Option<u64>, reply: Result<Reply, NoReply>) {
+    async fn deliver(&self, id: Option<u64>, reply: Result<ServerReply, NoReply>, held: Held) {
         let Some(forwarded) = id.and_then(|id| self.requests().awaited_from_server.remove(&id))
         else {
             return dropped::reply(id);
         };
         let (turn, turn_over) = oneshot::channel();
-        drop(forwarded.answered.send((reply, Some(turn))));
+        drop(forwarded.answered.send((reply, Some(ServerTurn { _ends_when_dropped: turn, held }))));
         let _ = turn_over.await;
     }
 
     fn fail_all(&self, why: &NoReply) {
         let mut requests = self.requests();
         let calls = requests.awaited_from_server.extract_if(.., |_, forwarded| {
-            !forwarded.from.as_ref().is_some_and(|asker| asker.is_subscription)
+            !forwarded.from.as_ref().is_some_and(|request| request.is_subscription)
         });
         calls.for_each(|(_, forwarded)| drop(forwarded.answered.send((Err(why.clone()), None))));
     }
 
-    async fn relay_request(&self, request: Request, during: Option<u64>) -> Result<(), Value> {
-        let Request { id, method, mut params } = request;
-        let route = protocol::server_route(&method);
-        let route = route.ok_or_else(|| error(code::METHOD_NOT_FOUND, "Method not found"))?;
-        protocol::remove(&mut params, "task");
-        let screened = self.gateway.screen(&method, route, Untrusted::result(params)).await;
+    /// A server's request as the host gets it, and the way there.
+    async fn screen_request(
+        &self,
+        id: &Value,
+        method: &str,
+        params: Untrusted,
+        during: Option<u64>,
+    ) -> Result<(Outbox, ToHost), RpcError> {
+        let route = protocol::server_route(method);
+        let route =
+            route.ok_or_else(|| RpcError::new(code::METHOD_NOT_FOUND, "Method not found"))?;
+        let screened = self.gateway.screen(method, route, params).await;
         if screened.verdict() == Verdict::Block {
             let why = format!("withheld as a likely prompt injection ({})", screened.categories());
-            return Err(error(code::REFUSED, why));
+            return Err(RpcError::new(code::REFUSED, why));
         }
-        let mut params = screened.into_reply()?;
-        if method == "elicitation/create" {
-            protocol::label_form(&mut params, self.gateway.server());
-        }
-        let (outbox, id) = {
-            let mut requests = self.requests();
-            let outbox = requests.outbox(during, false);
-            let outbox = outbox.filter(|_| requests.awaited_from_host.len() < MAX_IN_FLIGHT);
-            let outbox =
-                outbox.ok_or_else(|| error(code::BUSY, "the host cannot take a request now"))?;
-            let ours = requests.next_id();
-            requests.awaited_from_host.insert(ours, Awaited::ByServer(id));
-            (outbox, ours)
-        };
-        let _ = outbox.send(Message::request(id, &method, params)).await;
-        Ok(())
+        let mut requests = self.requests();
+        let ours = requests.next_id();
+        let request = ToHost::request(ours, method, screened, self.gateway.server())?;
+        let outbox = requests.outbox(during, false);
+        let outbox = outbox.filter(|_| requests.awaited_from_host.len() < MAX_IN_FLIGHT);
+        let outbox = outbox
+            .ok_or_else(|| RpcError::new(code::BUSY, "the host cannot take a request now"))?;
+        requests.awaited_from_host.insert(ours, Awaited::ByServer(id.clone()));
+        Ok((outbox, request))
     }
 
     /// An `Err` says what kind of notification was dropped.
     async fn relay_notification(
         &self,
         method: &str,
-        mut params: Value,
+        (params, route): (Untrusted, Route),
+        mut address: Address,
         during: Option<u64>,
+        held: Held,
     ) -> Result<(), &'static str> {
         if matches!(method, TOOLS_CHANGED | TOOLS_IN_DOUBT) {
             self.gateway.forget_tools();
@@ -109,58 +112,58 @@ impl Session {
             return Ok(());
         }
         protocol::check_notification(method)?;
-        let outbox = self.readdress(method, &mut params, during);
+        let outbox = self.readdress(method, &mut address, during);
         let outbox = outbox.ok_or("a notification that no open request or stream takes")?;
-        let params = if method == CHANNEL_MESSAGE && params["content"].is_string() {
-            self.screen_channel_message(params).await
-        } else {
-            let screened = self.gateway.screen(method, Route::Aside, Untrusted::result(params));
-            screened.await.into_reply().map_err(|_| "a notification that the gate withheld")?
-        };
-        let sent = outbox.send(Message::notification(method, params)).await;
+        let screened = self.gateway.screen(method, route, params).await;
+        let notification = ToHost::notification(method, screened, address);
+        let notification = notification.ok_or("a notification that the gate withheld")?;
+        let sent = outbox.send(notification.holding(Some(held))).await;
         sent.map_err(|_| "a notification for a host that has left")
     }
 
     /// Puts the host's ids and tokens in place of the server's, and finds the way to the host.
     /// `None` for one that names nothing in flight, over which some hosts hang up.
-    fn readdress(&self, method: &str, params: &mut Value, during: Option<u64>) -> Option<Outbox> {
+    fn readdress(
+        &self,
+        method: &str,
+        address: &mut Address,
+        during: Option<u64>,
+    ) -> Option<Outbox> {
         let mut requests = self.requests();
         let mut outbox = None;
-        if let Some(subscription) =
-            params.get_mut("_meta").and_then(|meta| meta.get_mut(META_SUBSCRIPTION))
-            && !subscription.is_null()
-        {
-            let asker = requests.asker(lenient::number(subscription))?;
-            (*subscription, outbox) = (asker.id.clone(), Some(asker.outbox.clone()));
+        if let Some(subscription) = &mut address.subscription {
+            let request = requests.host_request(lenient::number(subscription))?;
+            (*subscription, outbox) = (request.id.clone(), Some(request.outbox.clone()));
         }
         match method {
-            "notifications/progress" => {
-                let token = params.get_mut("progressToken")?;
-                let asker = requests.with_progress_token(token)?;
-                *token = asker.progress.as_ref()?.1.clone();
-                Some(asker.outbox.clone())
+            PROGRESS => {
+                let token = address.progress_token.as_mut()?;
+                let request = requests.with_progress_token(token)?;
+                *token = request.progress.as_ref()?.1.clone();
+                Some(request.outbox.clone())
             }
             CANCELLED => {
-                let id = params.get_mut("requestId")?;
-                let is_it = |_: &u64, awaited: &mut Awaited| matches!(awaited, Awaited::ByServer(own) if lenient::is_same_id(own, id));
+                let id = address.request_id.as_mut()?;
+                let is_it = |_: &u64, awaited: &mut Awaited| match awaited {
+                    Awaited::ByServer(own) => lenient::is_same_id(own, id),
+                    Awaited::ByGateway(_) => false,
+                };
                 let withdrawn = requests.awaited_from_host.extract_if(is_it).next();
                 if let Some((ours, _)) = withdrawn {
-                    *id = json!(ours);
+                    *id = ours.into();
                     return requests.outbox(during, false);
                 }
                 // A modern server ends a subscription this way.
-                let asker = requests
-                    .asker(lenient::number(id))
-                    .filter(|asker| asker.is_subscription)?
+                let request = requests
+                    .host_request(lenient::number(id))
+                    .filter(|it| it.is_subscription)?
                     .clone();
-                requests.close(&asker.id);
-                asker.cancel.cancel();
-                *id = asker.id;
-                Some(asker.outbox)
+                requests.close(&request.id);
+                request.cancel.cancel();
+                *id = request.id;
+                Some(request.outbox)
             }
-            "notifications/message" => {
-                requests.log_outbox(during, protocol::severity(&params["level"]))
-            }
+            "notifications/message" => requests.log_outbox(during, address.severity),
             _ => outbox.or_else(|| requests.outbox(during, true)),
         }
     }

@@ -5,7 +5,6 @@
 
 mod asking;
 mod call;
-mod channel;
 mod exchange;
 mod from_server;
 mod listing;
@@ -14,10 +13,10 @@ mod requests;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
-pub use asking::{Asking, Elsewhere};
+pub use asking::{Asking, Notifier};
 pub use call::Upstream;
 use exchange::Exchange;
-use guardrails_gate::Gateway;
+use guardrails_gate::{Gateway, RpcError};
 use requests::{Awaited, Requests};
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -25,22 +24,20 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::protocol::{CANCELLED, code};
-use crate::{Connection, Message, Notification, Request, Response, lock};
+use crate::{Connection, Held, Message, Notification, Outbox, Request, Response, ToServer, lock};
 
 /// The most requests that each side may have in flight.
 const MAX_IN_FLIGHT: usize = 1024;
-/// A host's message takes one of those places for each 256 KiB, so all hold at most 256 MiB.
-const PLACE_BYTES: usize = 256 << 10;
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
-/// Where messages for the host go: its standard output, or one HTTP response.
-pub type Outbox = mpsc::Sender<Message>;
+/// A request that is refused at once: the id to answer with, and why.
+pub type Refused = (Value, RpcError);
 
 /// Relays between a host and a server, through the gate.
 pub struct Session {
     gateway: Gateway<Upstream>,
     asking: Asking,
-    server: mpsc::Sender<Message>,
+    server: mpsc::Sender<ToServer>,
     requests: Mutex<Requests>,
     /// What a legacy host said of itself in its handshake.
     hello: OnceLock<Value>,
@@ -57,7 +54,7 @@ pub struct Session {
     server_task: Mutex<Option<JoinHandle<()>>>,
 }
 
-#[allow(clippy::result_large_err, reason = "a refusal is a message, and is sent at once")]
+#[allow(clippy::result_large_err, reason = "a refusal is sent at once")]
 impl Session {
     /// Starts relaying what `server` sends.
     pub fn start(gateway: Gateway<Upstream>, asking: Asking, server: Connection) -> Arc<Self> {
@@ -84,20 +81,20 @@ impl Session {
         self.requests().unprompted = outbox;
     }
 
-    /// Takes the next message, of `size` bytes, from a host that has the session to itself. Replies
-    /// go to `outbox`. An `Err` is an immediate refusal, for the caller to send.
+    /// Takes the next message from a host that has the session to itself. Replies go to `outbox`.
+    /// `held` is the memory for the message, if there was any to be had.
     pub fn receive(
         self: &Arc<Self>,
         message: Message,
-        size: usize,
+        held: Option<Held>,
         outbox: &Outbox,
-    ) -> Result<(), Message> {
+    ) -> Result<(), Refused> {
         match message {
             Message::Request(request) => {
-                let place = self.place(&request, size)?;
+                let place = self.place_for(&request, held)?;
                 let cancel = self.requests().open(&request.id).ok_or_else(|| {
                     self.record_if_call(&request.method, &request.params, "id already in use");
-                    Message::error(Value::Null, code::INVALID_REQUEST, "that id is already in use")
+                    (Value::Null, RpcError::new(code::INVALID_REQUEST, "that id is already in use"))
                 })?;
                 let (session, outbox) = (self.clone(), outbox.clone());
                 tokio::spawn(async move {
@@ -106,7 +103,7 @@ impl Session {
                     drop(place);
                 });
             }
-            Message::Notification(notification) => self.receive_notification(notification, size),
+            Message::Notification(notification) => self.receive_notification(notification, held),
             Message::Response(response) => self.receive_response(response),
         }
         Ok(())
@@ -117,12 +114,12 @@ impl Session {
     pub fn receive_alone(
         self: &Arc<Self>,
         request: Request,
-        size: usize,
+        held: Held,
         outbox: Outbox,
         cancel: CancellationToken,
         headers: http::HeaderMap,
-    ) -> Result<(), Message> {
-        let place = self.place(&request, size)?;
+    ) -> Result<(), Refused> {
+        let place = self.place_for(&request, Some(held))?;
         let mut exchange = Exchange::new(self.clone(), request, outbox, cancel, None);
         exchange.headers = Some(headers);
         tokio::spawn(async move {
@@ -168,54 +165,59 @@ impl Session {
         }
     }
 
-    fn receive_notification(self: &Arc<Self>, notification: Notification, size: usize) {
+    fn receive_notification(self: &Arc<Self>, notification: Notification, held: Option<Held>) {
         if notification.method == CANCELLED {
             return self.requests().cancel(&notification.params);
         }
-        // Anything else without an id would be a request that nobody can approve or answer.
-        if !notification.method.starts_with("notifications/") {
-            self.record_if_call(&notification.method, &notification.params, "no id");
-            return tracing::warn!("dropped a request without an id");
-        }
-        let Some(place) = self.places(size) else {
+        let notification = match ToServer::notification(notification) {
+            Ok(notification) => notification,
+            Err(Notification { method, params }) => {
+                self.record_if_call(&method, &params, "no id");
+                return tracing::warn!("dropped a request without an id");
+            }
+        };
+        let Some(place) = self.place(held) else {
             return tracing::warn!("dropped a notification, since the server is not keeping up");
         };
         let session = self.clone();
         tokio::spawn(async move {
             let _held = (place, session.host_turn.lock().await);
-            let _ = session.server.send(Message::Notification(notification)).await;
+            let _ = session.server.send(notification).await;
         });
     }
 
     /// Takes no turn: the server may need this answer before it can serve what is ahead in line.
-    fn receive_response(&self, Response { id, reply }: Response) {
+    pub fn receive_response(&self, Response { id, reply }: Response) {
         match id.as_u64().and_then(|id| self.requests().awaited_from_host.remove(&id)) {
             Some(Awaited::ByGateway(answered)) => drop(answered.send(reply)),
-            Some(Awaited::ByServer(id)) => self.send_later(Message::response(id, reply)),
+            Some(Awaited::ByServer(id)) => self.send_later(ToServer::response(id, reply)),
             None => {}
         }
     }
 
     /// Sends to the server without waiting for it to read.
-    fn send_later(&self, message: Message) {
+    fn send_later(&self, message: ToServer) {
         if let Err(mpsc::error::TrySendError::Full(message)) = self.server.try_send(message) {
             let server = self.server.clone();
             tokio::spawn(async move { server.send(message).await.is_ok() });
         }
     }
 
-    fn place(&self, request: &Request, size: usize) -> Result<OwnedSemaphorePermit, Message> {
-        self.places(size).ok_or_else(|| {
+    fn place_for(
+        &self,
+        request: &Request,
+        held: Option<Held>,
+    ) -> Result<(OwnedSemaphorePermit, Held), Refused> {
+        self.place(held).ok_or_else(|| {
             self.record_if_call(&request.method, &request.params, "too much in flight");
             let why =
                 format!("too much is in flight (at most {MAX_IN_FLIGHT} requests or 256 MiB)");
-            Message::error(request.id.clone(), code::BUSY, why)
+            (request.id.clone(), RpcError::new(code::BUSY, why))
         })
     }
 
-    fn places(&self, size: usize) -> Option<OwnedSemaphorePermit> {
-        let places = size.div_ceil(PLACE_BYTES).clamp(1, MAX_IN_FLIGHT);
-        self.places.clone().try_acquire_many_owned(places as u32).ok()
+    fn place(&self, held: Option<Held>) -> Option<(OwnedSemaphorePermit, Held)> {
+        self.places.clone().try_acquire_owned().ok().zip(held)
     }
 
     fn requests(&self) -> MutexGuard<'_, Requests> {

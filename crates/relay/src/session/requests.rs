@@ -8,14 +8,16 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::Outbox;
-use crate::http::headers::Marks;
-use crate::lenient;
-use crate::message::Reply;
+use crate::message::RpcResult;
+use crate::{Held, Outbox, ServerReply, lenient};
 
 /// While it is held, no later message from the server is relayed. That keeps the server's order
 /// although each reply is screened by the task that waited for it.
-pub type ServerTurn = oneshot::Sender<()>;
+pub struct ServerTurn {
+    pub _ends_when_dropped: oneshot::Sender<()>,
+    /// The memory for the reply.
+    pub held: Held,
+}
 
 #[derive(Default)]
 pub struct Requests {
@@ -31,21 +33,19 @@ pub struct Requests {
     pub unprompted: Option<Outbox>,
     /// Whether the host's handshake declared forms.
     pub offers_forms: bool,
-    /// Which arguments a host over HTTP must repeat in headers.
-    pub marks: Marks,
     pub server_is_gone: bool,
 }
 
 /// A request that the server has yet to answer.
 pub struct Forwarded {
-    pub answered: oneshot::Sender<(Result<Reply, NoReply>, Option<ServerTurn>)>,
+    pub answered: oneshot::Sender<(Result<ServerReply, NoReply>, Option<ServerTurn>)>,
     /// `None` for the gateway's own.
-    pub from: Option<Asker>,
+    pub from: Option<HostRequest>,
 }
 
 /// The host's side of a forwarded request.
 #[derive(Clone)]
-pub struct Asker {
+pub struct HostRequest {
     pub id: Value,
     pub outbox: Outbox,
     /// Its progress token as the server knows it, and as the host does.
@@ -66,7 +66,7 @@ pub enum Takes {
 
 /// Who waits for a host's answer.
 pub enum Awaited {
-    ByGateway(oneshot::Sender<Reply>),
+    ByGateway(oneshot::Sender<RpcResult>),
     /// The server, under this id of its own.
     ByServer(Value),
 }
@@ -109,19 +109,19 @@ impl Requests {
         }
     }
 
-    pub fn askers(&self) -> impl DoubleEndedIterator<Item = &Asker> {
+    pub fn host_requests(&self) -> impl DoubleEndedIterator<Item = &HostRequest> {
         self.awaited_from_server.values().filter_map(|forwarded| forwarded.from.as_ref())
     }
 
-    pub fn asker(&self, id: Option<u64>) -> Option<&Asker> {
+    pub fn host_request(&self, id: Option<u64>) -> Option<&HostRequest> {
         self.awaited_from_server.get(&id?)?.from.as_ref()
     }
 
     /// A server may echo a token in another type, but a host may also use both `1` and `"1"`.
-    pub fn with_progress_token(&self, token: &Value) -> Option<&Asker> {
+    pub fn with_progress_token(&self, token: &Value) -> Option<&HostRequest> {
         let find = |is_same: fn(&Value, &Value) -> bool| {
             let has_token = |(sent, _): &(Value, Value)| is_same(sent, token);
-            self.askers().find(|asker| asker.progress.as_ref().is_some_and(has_token))
+            self.host_requests().find(|request| request.progress.as_ref().is_some_and(has_token))
         };
         find(Value::eq).or_else(|| find(lenient::is_same_id))
     }
@@ -147,12 +147,14 @@ impl Requests {
         is_taken: impl Fn(Takes) -> bool,
     ) -> Option<Outbox> {
         let open = self.unprompted.as_ref();
-        let named = self.asker(during);
-        if named.is_some_and(|asker| !is_taken(asker.takes)) {
+        let named = self.host_request(during);
+        if named.is_some_and(|request| !is_taken(request.takes)) {
             return open.cloned();
         }
-        let newest = self.askers().rfind(|asker| !asker.is_subscription && is_taken(asker.takes));
-        let [named, newest] = [named, newest].map(|asker| Some(&asker?.outbox));
+        let newest = self
+            .host_requests()
+            .rfind(|request| !request.is_subscription && is_taken(request.takes));
+        let [named, newest] = [named, newest].map(|request| Some(&request?.outbox));
         let order = if is_news { [named, open, newest] } else { [named, newest, open] };
         order.into_iter().flatten().find(|outbox| !outbox.is_closed()).cloned()
     }

@@ -15,8 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::lines::{self, Lines};
 #[cfg(unix)]
 use super::watchdog::Watchdog;
+use crate::budget::Intake;
 use crate::connection::QUEUE;
-use crate::{Connection, Incoming};
+use crate::{Allowance, Connection, Incoming, ToServer};
 
 /// How long a server gets to exit by itself, first after its input ends and then after SIGTERM.
 const GRACE: Duration = Duration::from_millis(750);
@@ -33,20 +34,20 @@ pub struct Launch {
 
 /// Starts a server in a process group of its own, which ends with the connection, or with this
 /// process however that ends. It inherits standard error.
-pub fn spawn(launch: &Launch, limit: usize) -> io::Result<Connection> {
+pub fn spawn(launch: &Launch, limit: impl Into<Allowance>) -> io::Result<Connection> {
     start(launch, limit, Stdio::inherit).map(|(connection, _)| connection)
 }
 
 /// Like [`spawn`], but gives each line of the server's standard error to `log`.
 pub fn spawn_logged(
     launch: &Launch,
-    limit: usize,
+    limit: impl Into<Allowance>,
     mut log: impl FnMut(&str) + Send + 'static,
 ) -> io::Result<Connection> {
     let (connection, errors) = start(launch, limit, Stdio::piped)?;
     let mut lines = Lines::new(errors.ok_or(io::ErrorKind::BrokenPipe)?, LOG_LINE_BYTES);
     tokio::spawn(async move {
-        while let Ok(Some(line)) = lines.next().await {
+        while let Ok(Some(line)) = lines.next(None).await {
             // Cutting a long line could leave half of a secret, which no mask would know.
             log(line.map_or("[a line too long to log]".into(), String::from_utf8_lossy).trim_end());
         }
@@ -56,7 +57,7 @@ pub fn spawn_logged(
 
 fn start(
     launch: &Launch,
-    limit: usize,
+    limit: impl Into<Allowance>,
     errors: fn() -> Stdio,
 ) -> io::Result<(Connection, Option<ChildStderr>)> {
     let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
@@ -131,36 +132,45 @@ async fn wind_down(child: &mut dyn ChildWrapper) {
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// use guardrails_relay::{Incoming, Message, stdio};
+/// use guardrails_relay::{Arrival, stdio};
 ///
 /// let output = b"Listening...\n{\"jsonrpc\": \"2.0\", \"id\": 1, \"result\": {}}\n";
 /// let mut server = stdio::connect(&output[..], tokio::io::sink(), 1024);
 /// let first = server.incoming.recv().await;
-/// assert!(matches!(first, Some(Incoming::Message { message: Message::Response(_), .. })));
+/// assert!(matches!(first, Some((Arrival::Reply { id: Some(1), .. }, _))));
 /// # Ok(()) }
 /// ```
 pub fn connect(
     output: impl AsyncRead + Send + Unpin + 'static,
     mut input: impl AsyncWrite + Send + Unpin + 'static,
-    limit: usize,
+    limit: impl Into<Allowance>,
 ) -> Connection {
-    let (outgoing, mut to_write) = mpsc::channel(QUEUE);
+    let (outgoing, mut to_write) = mpsc::channel::<ToServer>(QUEUE);
     let (received, incoming) = mpsc::channel(QUEUE);
     let stop = CancellationToken::new();
     let stopping = stop.clone();
     tokio::spawn(async move {
-        stopping.run_until_cancelled(lines::write_all(&mut to_write, &mut input)).await;
+        let writing = async {
+            let mut buffer = Vec::new();
+            while let Some(message) = to_write.recv().await
+                && lines::write(message.into_message(), &mut buffer, &mut input).await.is_ok()
+            {
+            }
+        };
+        stopping.run_until_cancelled(writing).await;
         let _ = tokio::io::AsyncWriteExt::shutdown(&mut input).await;
     });
+    let mut intake = Intake::new(limit.into());
     let task = tokio::spawn(async move {
-        let mut lines = Lines::new(output, limit);
-        while let Ok(Some(line)) = lines.next().await {
+        let mut lines = Lines::new(output, intake.allowance.message_bytes);
+        while let Ok(Some(line)) = lines.next(Some(&mut intake)).await {
+            let held = intake.finish(line.as_deref().unwrap_or_default()).await;
             let arrivals = match line {
                 Ok(line) => Incoming::parse(line, None),
                 Err(oversize) => Incoming::malformed(oversize).into_iter().collect(),
             };
             for arrival in arrivals {
-                if received.send(arrival).await.is_err() {
+                if received.send((arrival.into(), held.clone())).await.is_err() {
                     return;
                 }
             }

@@ -3,15 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use guardrails_gate::Gateway;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::sync::mpsc;
+use guardrails_gate::{Gateway, RpcError};
+use serde_json::Value;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
-use super::lines::{self, Lines};
+use super::lines::Lines;
+use crate::budget::{self, Budget};
 use crate::connection::QUEUE;
+use crate::message::Parsed;
 use crate::protocol::code;
-use crate::{Asking, Connection, Malformed, Message, Outbox, Request, Session, Upstream};
+use crate::{
+    Asking, Connection, Held, Message, Outbox, Request, Response, Session, ToHost, Upstream,
+};
 
 /// How long requests that are in flight when the input ends get to finish.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -64,11 +68,17 @@ pub async fn serve(
     shutdown: impl Future<Output = ()>,
 ) -> Ended {
     let session = Session::start(gateway, asking, server);
-    let (outbox, mut to_write) = mpsc::channel(QUEUE);
+    let (outbox, mut to_write) = Outbox::new(QUEUE, Budget::alone(limit));
     session.set_unprompted(Some(outbox.clone()));
-    let writing = tokio::spawn(async move { lines::write_all(&mut to_write, &mut output).await });
+    let writing = tokio::spawn(async move {
+        while let Some(message) = to_write.recv().await {
+            output.write_all(message.line()).await?;
+            output.flush().await?;
+        }
+        std::io::Result::Ok(())
+    });
     // A task, because the runtime polls its main future only after a system call.
-    let mut reading = tokio::spawn(read(Lines::new(input, limit), session.clone(), outbox.clone()));
+    let mut reading = tokio::spawn(read(input, limit, session.clone(), outbox.clone()));
     let ended = tokio::select! {
         biased;
         _ = &mut reading => Ended::Host,
@@ -83,43 +93,48 @@ pub async fn serve(
     ended
 }
 
-async fn read(mut lines: Lines<Input>, session: Arc<Session>, outbox: Outbox) {
-    while let Ok(Some(line)) = lines.next().await {
-        let size = line.as_ref().map_or(0, |line| line.len());
-        let refusals = match line.map_or_else(|oversize| Ok(Err(oversize)), Message::parse) {
-            Ok(Ok(message)) => session.receive(message, size, &outbox).err().into_iter().collect(),
-            Ok(Err(malformed)) => {
+async fn read(input: Input, limit: usize, session: Arc<Session>, outbox: Outbox) {
+    let (mut lines, budget) = (Lines::new(input, limit), Budget::alone(limit));
+    while let Ok(Some(line)) = lines.next(None).await {
+        let held = budget
+            .try_grow(None, budget::cost(line.as_deref().unwrap_or_default()))
+            .map(Held::from);
+        let refusals = match line.map_or_else(Parsed::Malformed, Message::parse) {
+            Parsed::One(message) => {
+                session.receive(message, held, &outbox).err().into_iter().collect()
+            }
+            Parsed::Batch(batch) => refuse_batch(batch, &session),
+            Parsed::Malformed(malformed) => {
                 if malformed.is_rpc && !malformed.has_method {
                     // Whoever asked would otherwise wait for good.
                     let why = format!("the host's answer was dropped because {}", malformed.cause);
-                    let failure = Message::error(malformed.id.clone(), code::INTERNAL_ERROR, why);
-                    let _ = session.receive(failure, size, &outbox);
+                    let reply = Err(RpcError::new(code::INTERNAL_ERROR, why));
+                    session.receive_response(Response { id: malformed.id.clone(), reply });
                 }
                 vec![malformed.refusal()]
             }
-            Err(batch) => refuse_batch(batch, &session),
         };
-        for refusal in refusals {
-            let _ = outbox.send(refusal).await;
+        for (id, error) in refusals {
+            let _ = outbox.send(ToHost::error(id, error)).await;
         }
     }
     let _ = timeout(DRAIN, session.drain()).await;
 }
 
 /// Only one past revision had batches. Each request in one gets an error, so none is left waiting.
-fn refuse_batch(batch: Vec<Result<Message, Malformed>>, session: &Session) -> Vec<Message> {
+fn refuse_batch(batch: Vec<Message>, session: &Session) -> Vec<(Value, RpcError)> {
     let mut ids = Vec::new();
-    for message in batch.into_iter().flatten() {
+    for message in batch {
         if let Message::Request(Request { id, method, params }) = message {
             session.record_if_call(&method, &params, "sent in a batch");
             ids.push(id);
         }
     }
     if ids.is_empty() {
-        ids.push(serde_json::Value::Null);
+        ids.push(Value::Null);
     }
     let why = "batches are not supported; send each message on a line of its own";
-    ids.into_iter().map(|id| Message::error(id, code::INVALID_REQUEST, why)).collect()
+    ids.into_iter().map(|id| (id, RpcError::new(code::INVALID_REQUEST, why))).collect()
 }
 
 /// Our standard input and output. Call it inside the runtime.

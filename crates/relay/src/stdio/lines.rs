@@ -3,16 +3,15 @@
 use std::io;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::sync::mpsc;
 
+use crate::budget::Intake;
+use crate::malformed::END;
 use crate::{Malformed, Message};
 
 /// The size of a pipe.
 const READ_BUFFER: usize = 64 << 10;
 /// A buffer that one large message grew is not kept.
 const KEPT_BUFFER: usize = 1 << 20;
-/// How much of each end of an oversize line is kept, to find its id.
-const END: usize = 256;
 
 pub struct Lines<R> {
     reader: BufReader<R>,
@@ -26,11 +25,17 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 
     /// The next line that is not blank, or `None` at the end. One over the limit is skipped.
-    pub async fn next(&mut self) -> io::Result<Option<Result<&[u8], Malformed>>> {
+    pub async fn next(
+        &mut self,
+        mut intake: Option<&mut Intake>,
+    ) -> io::Result<Option<Result<&[u8], Malformed>>> {
         self.line.clear();
         self.line.shrink_to(KEPT_BUFFER);
         let mut head: Option<Vec<u8>> = None;
         loop {
+            if let Some(intake) = &mut intake {
+                intake.has_read(self.line.len()).await;
+            }
             let buffered = self.reader.fill_buf().await?;
             let at_end = buffered.is_empty();
             let line_feed = memchr::memchr(b'\n', buffered);
@@ -59,19 +64,17 @@ impl<R: AsyncRead + Unpin> Lines<R> {
     }
 }
 
-/// Writes each message as a line, until there are no more or the reader is gone.
-pub async fn write_all(
-    messages: &mut mpsc::Receiver<Message>,
+/// Writes `message` as a line, by way of `buffer`.
+pub async fn write(
+    message: Message,
+    buffer: &mut Vec<u8>,
     writer: &mut (impl AsyncWrite + Unpin),
 ) -> io::Result<()> {
-    let mut line = Vec::new();
-    while let Some(message) = messages.recv().await {
-        message.write_to(&mut line);
-        line.push(b'\n');
-        writer.write_all(&line).await?;
-        writer.flush().await?;
-        line.clear();
-        line.shrink_to(KEPT_BUFFER);
-    }
-    Ok(())
+    message.write_to(buffer);
+    drop(message);
+    buffer.push(b'\n');
+    writer.write_all(buffer).await?;
+    buffer.clear();
+    buffer.shrink_to(KEPT_BUFFER);
+    writer.flush().await
 }

@@ -1,11 +1,12 @@
 //! The links in a call's arguments: by their value, however the argument is named or encoded.
 
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Link, is_local_file, is_scheme, starts};
+use super::{Link, MAX_LINKS, is_local_file, is_scheme, starts};
 use crate::guards::decode::decodings;
 use crate::json;
 
@@ -26,17 +27,33 @@ const NAME_ENDINGS: [&str; 20] = [
 /// Browsers take each of these for a dot in a host.
 const DOTS: [char; 4] = ['.', '。', '．', '｡'];
 
+/// Different links, up to one more than a call may hold.
+#[derive(Default)]
+struct Found(BTreeSet<Link>);
+
+impl Found {
+    fn add<'a>(&mut self, links: impl IntoIterator<Item = &'a str>) {
+        for link in links.into_iter().filter(|link| !is_local_file(link)) {
+            if self.is_full() {
+                return;
+            }
+            self.0.insert(Link(link.into()));
+        }
+    }
+
+    fn is_full(&self) -> bool {
+        self.0.len() > MAX_LINKS
+    }
+}
+
 /// The links in a call's arguments. `schema` is the tool's input schema.
 pub fn in_arguments(arguments: &Value, schema: &Value) -> Vec<Link> {
-    let mut links = Vec::new();
+    let mut links = Found::default();
     whole_values(arguments, schema, false, &mut links);
     for text in json::strings(arguments) {
         in_text(text, &mut links);
     }
-    links.retain(|link| !is_local_file(&link.0));
-    links.sort_unstable();
-    links.dedup();
-    links
+    links.0.into_iter().collect()
 }
 
 /// Whether a resource's URI names something of the server's own, with no link inside it.
@@ -46,15 +63,18 @@ pub fn stays_on_server(uri: &Link) -> bool {
         .split_once(':')
         .filter(|(scheme, _)| scheme.chars().all(|c| is_scheme(c) || c == '-'));
     let (scheme, rest) = with_scheme.unwrap_or(("", &uri.0));
-    let mut inside = Vec::new();
+    let mut inside = Found::default();
     in_text(rest.trim_start_matches('/'), &mut inside);
-    inside.is_empty() && !NETWORK_SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(scheme))
+    inside.0.is_empty() && !NETWORK_SCHEMES.iter().any(|it| it.eq_ignore_ascii_case(scheme))
 }
 
-fn in_text(text: &str, links: &mut Vec<Link>) {
+fn in_text(text: &str, links: &mut Found) {
     let mut from = 0;
     // What is encoded inside a link is part of that link, so only the text around it is decoded.
     for span in in_plain_text(text, links).into_iter().chain([text.len()..text.len()]) {
+        if links.is_full() {
+            return;
+        }
         for decoded in decodings(&text[from.min(span.start)..span.start]) {
             in_plain_text(&decoded, links);
         }
@@ -63,7 +83,7 @@ fn in_text(text: &str, links: &mut Vec<Link>) {
 }
 
 /// Adds the links that are written out in `text`, and returns where those with a scheme are.
-fn in_plain_text(text: &str, links: &mut Vec<Link>) -> Vec<Range<usize>> {
+fn in_plain_text(text: &str, links: &mut Found) -> Vec<Range<usize>> {
     let lower = text.to_ascii_lowercase();
     let mut starts = starts(&lower);
     // Browsers read `http:host` and `http:\\host` as `http://host`.
@@ -75,30 +95,30 @@ fn in_plain_text(text: &str, links: &mut Vec<Link>) -> Vec<Range<usize>> {
     starts.sort_unstable();
     let (mut spans, mut end) = (Vec::new(), 0);
     for start in starts {
-        if start >= end {
-            links.extend(without_scheme(&text[end..start]));
+        if start >= end && !links.is_full() {
+            links.add(without_scheme(&text[end..start]));
             let rest = &text[start..];
             let link = &rest[..rest.find(char::is_whitespace).unwrap_or(rest.len())];
             end = start + link.len();
             spans.push(start..end);
-            links.push(Link(link.into()));
+            links.add([link]);
             // A second link glued to the first must not pass on the first one's host.
-            links.extend(glued(link));
+            links.add(glued(link));
         }
     }
     let whole = text.trim();
     if spans.is_empty() && !whole.contains(char::is_whitespace) && is_whole_link(whole) {
-        links.push(Link(whole.into()));
-    } else {
-        links.extend(without_scheme(&text[end..]));
+        links.add([whole]);
+    } else if !links.is_full() {
+        links.add(without_scheme(&text[end..]));
     }
     spans
 }
 
 /// The words of `text` that are a host with a path or a query, as in `example.com/?q=1`.
-fn without_scheme(text: &str) -> impl Iterator<Item = Link> {
+fn without_scheme(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| c.is_whitespace() || "\"'`()[]{}<>|,".contains(c));
-    let links = words.filter_map(|word| {
+    words.filter_map(|word| {
         let (name, _) = word.split_at(word.find(DOTS)?);
         // A label may come first, as in `url=example.com/a` or `site:example.com/a`.
         let word = &word[name.rfind(['=', ':', '@']).map_or(0, |at| at + 1)..];
@@ -106,8 +126,7 @@ fn without_scheme(text: &str) -> impl Iterator<Item = Link> {
         let (host, rest) = split_host(word);
         let carries = rest.starts_with(['/', '?', '\\']) && rest.contains(char::is_alphanumeric);
         (carries && is_host(host)).then_some(word)
-    });
-    links.map(|link| Link(link.into()))
+    })
 }
 
 /// Whether a whole value is a link. A host alone counts too, if it has a subdomain that could
@@ -141,14 +160,13 @@ fn is_host(name: &str) -> bool {
 }
 
 /// Links that follow a quote, bracket or comma inside `run`, each up to the next.
-fn glued(run: &str) -> impl Iterator<Item = Link> {
+fn glued(run: &str) -> impl Iterator<Item = &str> {
     let pieces = run.split(['"', '\'', '(', '[', '<', '>', ',', ';', '|', '`']).skip(1);
-    let links = pieces.filter(|piece| starts(&piece.to_ascii_lowercase()).first() == Some(&0));
-    links.map(|link| Link(link.into()))
+    pieces.filter(|piece| starts(&piece.to_ascii_lowercase()).first() == Some(&0))
 }
 
 /// Collects the whole values of arguments that are URL-like by name or by `format`.
-fn whole_values(value: &Value, schema: &Value, named: bool, links: &mut Vec<Link>) {
+fn whole_values(value: &Value, schema: &Value, named: bool, links: &mut Found) {
     match value {
         Value::String(text) => {
             let is_url = |schema: &Value| {
@@ -162,7 +180,7 @@ fn whole_values(value: &Value, schema: &Value, named: bool, links: &mut Vec<Link
             let rooted =
                 text.starts_with('/') && !text[1..].starts_with(['/', '\\', '\t', '\n', '\r']);
             if (named || formatted) && !text.is_empty() && !rooted && !is_words(text) {
-                links.push(Link(text.into()));
+                links.add([text]);
             }
         }
         Value::Array(items) => {

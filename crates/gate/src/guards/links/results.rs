@@ -1,6 +1,7 @@
 //! The links in a result, which become known unless the agent may have put them there.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::Value;
 
@@ -10,8 +11,8 @@ use crate::json;
 
 const MAX_HOST: usize = 255;
 
-/// The keys of the links in a result. One that an escape cut short or spoilt is left out, since
-/// what remains of it could be the agent's own text under a new key.
+/// The keys of the links in a result, up to one more than [`MAX_LINKS`]. One that an escape cut
+/// short or spoilt is left out, since what remains of it could be the agent's own text under a new key.
 pub fn in_result(text: &str) -> Vec<String> {
     let is_cut_short = |rest: &str| {
         let escaped = rest.strip_prefix('\\').map(|rest| rest.trim_start_matches('\\'));
@@ -20,26 +21,31 @@ pub fn in_result(text: &str) -> Vec<String> {
     let text = without_json_escapes(text);
     let whole = cut(&text)
         .filter(|(link, rest)| !is_cut_short(rest) && !link.contains(char::REPLACEMENT_CHARACTER));
-    whole.map(|(link, _)| key(trim(link))).take(2 * MAX_LINKS).collect()
+    keys(whole.map(|(link, _)| link))
 }
 
 /// The keys that links in the agent's own `strings` would have in a result, as JSON or as they are.
 pub fn as_read_back(strings: &[&str]) -> Vec<String> {
-    let mut keys = Vec::new();
-    for text in strings {
-        keys.extend(cut(text).map(|(link, _)| key(trim(link))));
-        if text.contains('\\') {
-            keys.extend(in_result(text));
+    let escaped = strings.iter().filter(|text| text.contains('\\'));
+    let mut as_json = BTreeSet::new();
+    for text in escaped {
+        if as_json.len() <= MAX_LINKS {
+            as_json.extend(in_result(text));
         }
     }
-    keys.retain(|key| !is_local_file(key));
-    keys
+    let plain = strings.iter().flat_map(|text| cut(text)).map(|(link, _)| link);
+    keys(plain.chain(as_json.iter().map(String::as_str)).filter(|link| !is_local_file(link)))
+}
+
+fn keys<'a>(links: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    links.map(trim).filter(|link| seen.insert(*link)).take(MAX_LINKS + 1).map(key).collect()
 }
 
 /// Tells which links in a call's result could be its own arguments, given back.
 pub struct Echoes {
-    /// The keys that the words would have behind a scheme.
-    words: HashSet<String>,
+    /// Hashes of the keys that the words would have behind a scheme.
+    words: HashSet<u64>,
     /// Tools rewrite what they echo, as by tidying a path, so a link rules out its whole site.
     sites: HashSet<String>,
 }
@@ -49,7 +55,8 @@ impl Echoes {
     pub fn of(arguments: &Value, checked: &[Link]) -> Self {
         let strings = json::strings(arguments);
         let words = strings.iter().flat_map(|text| text.split(ends_in_result));
-        let words = words.filter(|word| word.contains('.')).map(|word| key(trim(word))).collect();
+        let words = words.filter(|word| word.contains('.')).map(|word| hash(&key(trim(word))));
+        let words = words.collect();
         let mut sites = HashSet::new();
         for text in strings.iter().map(|text| text.to_ascii_lowercase()) {
             sites.extend(starts(&text).into_iter().map(|start| site(&text[start..])));
@@ -61,8 +68,12 @@ impl Echoes {
     }
 
     pub fn include(&self, key: &str) -> bool {
-        self.words.contains(key) || !self.sites.is_empty() && self.sites.contains(&site(key))
+        self.words.contains(&hash(key)) || !self.sites.is_empty() && self.sites.contains(&site(key))
     }
+}
+
+fn hash(key: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(key)
 }
 
 /// The last two labels of the name that `link` starts with.

@@ -6,10 +6,11 @@ use guardrails_gate::NoReply;
 use tokio::sync::oneshot;
 
 use super::MAX_UNDER_WAY;
-use crate::message::Reply;
+use crate::Held;
+use crate::message::RpcResult;
 
-/// A reply, or why it cannot be read.
-pub type Outcome = Result<Reply, NoReply>;
+/// A reply with the memory that it holds, or why it cannot be read.
+pub type Outcome = Result<(RpcResult, Held), NoReply>;
 
 /// A request that was given up stays here for a while, so that its late reply is known for what it
 /// is, and is not taken for another request's reply with a wrong id.

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::error::Error;
-use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use guardrails_gate::NoReply;
+use guardrails_gate::network::{is_confidential, is_loopback};
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, COOKIE, LOCATION, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use memchr::memmem;
@@ -241,24 +241,6 @@ pub fn client_for(url: &Url) -> ClientBuilder {
     }
 }
 
-/// Whether what is sent to `url` is hidden from the network: by TLS, or by staying on this machine.
-///
-/// ```
-/// use guardrails_relay::http::client::is_confidential;
-///
-/// assert!(is_confidential(&"http://localhost/mcp".parse().unwrap()));
-/// assert!(!is_confidential(&"http://example.com/mcp".parse().unwrap()));
-/// ```
-pub fn is_confidential(url: &Url) -> bool {
-    url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback)
-}
-
-/// Whether `host`, as a URL or a `Host` header writes it, is this machine.
-pub fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|ip: IpAddr| ip.is_loopback())
-}
-
 /// Why a request failed, in our words. The error's own may quote the URL or a certificate.
 pub fn why_failed(error: &reqwest::Error) -> &'static str {
     let causes = std::iter::successors(error.source(), |&cause| cause.source());
@@ -292,22 +274,6 @@ mod tests {
                 expected,
                 "{to}"
             );
-        }
-    }
-
-    #[test]
-    fn only_tls_and_loopback_are_confidential() {
-        for (url, expected) in [
-            ("https://example.com/", true),
-            ("http://localhost:1/", true),
-            ("http://127.0.0.2/", true),
-            ("http://[::1]/", true),
-            ("http://example.com/", false),
-            ("http://localhost.example.com/", false),
-            ("http://127.0.0.1.example.com/", false),
-            ("ftp://localhost/", false),
-        ] {
-            assert_eq!(is_confidential(&url.parse().unwrap()), expected, "{url}");
         }
     }
 }

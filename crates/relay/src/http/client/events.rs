@@ -42,6 +42,11 @@ impl Events {
         self.partial = Partial::default();
     }
 
+    /// How much of the next event has come.
+    pub fn unfinished_bytes(&self) -> usize {
+        self.partial.line.len() + self.partial.data.len()
+    }
+
     /// Consumes `chunk` up to the end of the next message, and returns that.
     pub fn next(&mut self, chunk: &mut &[u8], limit: usize) -> Result<Option<Vec<u8>>, Oversize> {
         while let Some(&first) = chunk.first() {

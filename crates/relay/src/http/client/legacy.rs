@@ -6,19 +6,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use guardrails_gate::NoReply;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use serde_json::{Value, json};
+use http::{HeaderMap, Method, StatusCode};
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
 
-use super::Link;
+use super::Client;
+use super::awaited::Outcome;
 use super::events::Events;
 use super::reply::{Source, is_stream, pause};
-use super::request::{Answer, failure};
-use crate::http::headers::{SESSION, VERSION};
-use crate::message::Reply;
-use crate::protocol::{self, CANCELLED, code};
-use crate::{Message, Notification, Request, Response, dropped, lock};
+use super::session::Session;
+use super::status::{Answer, failure};
+use crate::message::RpcResult;
+use crate::protocol::{self, code};
+use crate::{Held, Message, Notification, Request, Response, dropped, lock};
 
 pub const INITIALIZE: &str = "initialize";
 pub const INITIALIZED: &str = "notifications/initialized";
@@ -53,79 +53,21 @@ impl State {
     }
 }
 
-pub struct Session {
-    number: u64,
-    /// `None` if the server keeps no state.
-    id: Mutex<Option<HeaderValue>>,
-    version: OnceLock<HeaderValue>,
-    ended: CancellationToken,
-    /// Fires once it is known that no stream of unprompted messages will be open again.
-    pub stopped_listening: CancellationToken,
-}
-
-impl Session {
-    pub fn headers(session: Option<&Self>) -> HeaderMap {
-        let id = session.and_then(|session| Some((SESSION, lock(&session.id).clone()?)));
-        let version = session.and_then(|session| Some((VERSION, session.version.get()?.clone())));
-        id.into_iter().chain(version).collect()
-    }
-
-    pub fn has_ended(&self) -> bool {
-        self.ended.is_cancelled()
-    }
-
-    /// Takes the session's id from a response. Some servers give it late, or change it.
-    pub fn learn_id(&self, response: &reqwest::Response) {
-        let id = response.headers().get(SESSION).filter(|id| !id.is_empty());
-        if id.is_some() && response.status().is_success() {
-            *lock(&self.id) = id.cloned();
-        }
-    }
-
-    /// Ends the session if `status` is the specification's way to say that the server has.
-    pub fn expires_with(&self, status: StatusCode) -> bool {
-        let is_expired = lock(&self.id).is_some() && status == StatusCode::NOT_FOUND;
-        if is_expired {
-            self.ended.cancel();
-        }
-        is_expired
-    }
-
-    /// Ties the id of a server's request to this session. The next session counts from the start
-    /// again, and a late answer to one question must not pass for the answer to another.
-    pub fn tag(&self, message: &mut Message) {
-        let id = match message {
-            Message::Request(request) => Some(&mut request.id),
-            Message::Notification(notice) if notice.method == CANCELLED => {
-                notice.params.get_mut("requestId")
-            }
-            _ => None,
-        };
-        if let Some(id) = id {
-            *id = json!([self.number, id.take()]);
-        }
-    }
-}
-
-impl Link {
+impl Client {
     /// Relays the host's `initialize`.
-    pub(super) async fn initialize(
-        self: &Arc<Self>,
-        id: u64,
-        params: Value,
-    ) -> Result<Reply, NoReply> {
+    pub(super) async fn initialize(self: &Arc<Self>, id: u64, params: Value) -> Outcome {
         let (_, reply) = self.open_session(id, params.clone()).await?;
         if reply.is_ok() {
             lock(&self.legacy).hello = Some(params);
         }
-        Ok(reply)
+        Ok((reply, Held::default()))
     }
 
     async fn open_session(
         self: &Arc<Self>,
         id: u64,
         params: Value,
-    ) -> Result<(Arc<Session>, Reply), NoReply> {
+    ) -> Result<(Arc<Session>, RpcResult), NoReply> {
         let hello = Message::request(id, INITIALIZE, params);
         let wait = lock(&self.awaited).add(id);
         let response = self.post(&hello, HeaderMap::new()).await?;
@@ -153,7 +95,7 @@ impl Link {
         if response.status() == StatusCode::ACCEPTED {
             session.stopped_listening.cancel();
         }
-        let reply = self.reply(response, wait, Some(session.clone())).await?;
+        let (reply, _) = self.reply(response, wait, Some(session.clone())).await?;
         let version = reply.as_ref().ok().map(|result| &result["protocolVersion"]);
         let version = version.filter(|version| protocol::is_known_version(version));
         if let Some(version) = version.and_then(|version| version.as_str()?.try_into().ok()) {
@@ -338,8 +280,7 @@ impl Link {
 
 /// Whether an answer could be a server's way to say that it does not know the session.
 fn may_be_about_session(answer: &Answer) -> bool {
-    let is_unknown_method =
-        matches!(&answer.outcome, Ok(Err(error)) if error["code"] == code::METHOD_NOT_FOUND);
+    let is_unknown_method = matches!(&answer.outcome, Ok((Err(error), _)) if error.code() == Some(code::METHOD_NOT_FOUND));
     let status = answer.status.as_u16();
     matches!(status, 400..=500) && !matches!(status, 408 | 413 | 429) && !is_unknown_method
 }

@@ -11,15 +11,15 @@ mod events;
 mod legacy;
 mod reply;
 mod request;
+mod session;
+mod status;
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-pub use endpoint::{
-    Endpoint, Refused, Tokens, Unsafe, client_for, is_confidential, is_loopback, why_failed,
-};
+pub use endpoint::{Endpoint, Refused, Tokens, Unsafe, client_for, why_failed};
 pub use reply::is_stream;
 use serde_json::Value;
 use tokio::sync::{Semaphore, mpsc};
@@ -27,10 +27,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::headers::Marks;
+use super::headers::HeaderArguments;
 use crate::connection::{QUEUE, TOOLS_IN_DOUBT};
 use crate::protocol::{self, CANCELLED, TOOLS_CHANGED};
-use crate::{Connection, Incoming, Message, Request};
+use crate::{Allowance, Arrival, Connection, Held, Incoming, Message, Request, ToServer};
 
 /// Past this many messages under way, the next has to wait. It is more than a session's requests.
 const MAX_UNDER_WAY: usize = 2048;
@@ -41,14 +41,14 @@ const MAX_LINGERING: usize = 16;
 /// For each step of closing: the last notifications, then the end of the session.
 const GRACE: Duration = Duration::from_millis(750);
 
-/// Opens a connection, whose messages may have `limit` bytes. Nothing is sent before the first one.
-pub fn connect(endpoint: Arc<Endpoint>, limit: usize) -> Connection {
+/// Opens a connection. Nothing is sent before the first message.
+pub fn connect(endpoint: Arc<Endpoint>, limit: impl Into<Allowance>) -> Connection {
     let (outgoing, to_send) = mpsc::channel(QUEUE);
     let (received, incoming) = mpsc::channel(QUEUE);
     let stop = CancellationToken::new();
-    let link = Link {
+    let client = Client {
         endpoint,
-        limit,
+        allowance: limit.into(),
         received,
         stop: stop.clone(),
         marks: Mutex::default(),
@@ -64,17 +64,17 @@ pub fn connect(endpoint: Arc<Endpoint>, limit: usize) -> Connection {
     opened.cancel();
     let (tasks, requests) = Default::default();
     let task =
-        tokio::spawn(Dispatch { link: Arc::new(link), tasks, requests, opened }.run(to_send));
+        tokio::spawn(Dispatch { client: Arc::new(client), tasks, requests, opened }.run(to_send));
     Connection { outgoing, incoming, stop, task }
 }
 
 /// What the messages of one connection share.
-struct Link {
+struct Client {
     endpoint: Arc<Endpoint>,
-    limit: usize,
-    received: mpsc::Sender<Incoming>,
+    allowance: Allowance,
+    received: mpsc::Sender<(Arrival, Held)>,
     stop: CancellationToken,
-    marks: Mutex<Marks>,
+    marks: Mutex<HeaderArguments>,
     legacy: Mutex<legacy::State>,
     /// Held while an expired session is replaced.
     reopening: tokio::sync::Mutex<()>,
@@ -86,22 +86,22 @@ struct Link {
     own_ids: AtomicU64,
 }
 
-impl Link {
-    async fn deliver(&self, message: Message, during: Option<u64>) {
-        let _ = self.received.send(Incoming::Message { message, during }).await;
+impl Client {
+    async fn deliver(&self, message: Message, during: Option<u64>, held: Held) {
+        let _ = self.received.send((Incoming::Message { message, during }.into(), held)).await;
     }
 
     /// Has the gateway read the tool list again before the next call. The host hears of it only if
     /// it `is_expected` from this server.
     async fn tools_may_have_changed(&self, is_expected: bool) {
         let method = if is_expected { TOOLS_CHANGED } else { TOOLS_IN_DOUBT };
-        self.deliver(Message::notification(method, Value::Null), None).await;
+        self.deliver(Message::notification(method, Value::Null), None, Held::default()).await;
     }
 }
 
 /// Gives each message a task of its own.
 struct Dispatch {
-    link: Arc<Link>,
+    client: Arc<Client>,
     /// Each ends with the id of its request, if it has one.
     tasks: JoinSet<Option<u64>>,
     requests: HashMap<u64, InFlight>,
@@ -115,9 +115,9 @@ struct InFlight {
 }
 
 impl Dispatch {
-    async fn run(mut self, mut to_send: mpsc::Receiver<Message>) {
-        let link = self.link.clone();
-        let _ends_the_streams = link.stop.clone().drop_guard();
+    async fn run(mut self, mut to_send: mpsc::Receiver<ToServer>) {
+        let client = self.client.clone();
+        let _ends_the_streams = client.stop.clone().drop_guard();
         loop {
             tokio::select! {
                 biased;
@@ -125,22 +125,22 @@ impl Dispatch {
                     self.requests.remove(&id);
                 },
                 message = to_send.recv(), if self.tasks.len() < MAX_UNDER_WAY => match message {
-                    Some(message) => self.start(message),
+                    Some(message) => self.start(message.into_message()),
                     None => break,
                 },
-                () = link.stop.cancelled() => break,
+                () = client.stop.cancelled() => break,
             }
         }
         drop(to_send);
         self.requests.values().for_each(|request| request.task.abort());
         let _ = timeout(GRACE, async { while self.tasks.join_next().await.is_some() {} }).await;
         self.tasks.shutdown().await;
-        let _ = timeout(GRACE, link.end_session()).await;
-        let _ = timeout(2 * GRACE, link.endpoint.settle()).await;
+        let _ = timeout(GRACE, client.end_session()).await;
+        let _ = timeout(2 * GRACE, client.endpoint.settle()).await;
     }
 
     fn start(&mut self, message: Message) {
-        let link = self.link.clone();
+        let client = self.client.clone();
         match message {
             Message::Request(request) => self.start_request(request),
             Message::Notification(notification) => {
@@ -150,14 +150,14 @@ impl Dispatch {
                 let turn = self.turn(notification.method == legacy::INITIALIZED);
                 self.tasks.spawn(async move {
                     let _step = turn.await;
-                    link.notify(notification).await;
+                    client.notify(notification).await;
                     None
                 });
             }
             // It takes no turn: the server may want it before it finishes the handshake.
             Message::Response(response) => {
                 self.tasks.spawn(async move {
-                    link.respond(response).await;
+                    client.respond(response).await;
                     None
                 });
             }
@@ -167,17 +167,18 @@ impl Dispatch {
     fn start_request(&mut self, request: Request) {
         let Some(id) = request.id.as_u64() else { return };
         let is_modern = protocol::is_modern(&request.params);
-        let (link, turn) = (self.link.clone(), self.turn(request.method == legacy::INITIALIZE));
+        let (client, turn) = (self.client.clone(), self.turn(request.method == legacy::INITIALIZE));
         let task = self.tasks.spawn(async move {
             let _step = turn.await;
-            let arrival = match link.request(request).await {
-                Ok(reply) => {
-                    let message = Message::response(id.into(), reply);
-                    Incoming::Message { message, during: Some(id) }
+            match client.request(request).await {
+                Ok((reply, held)) => {
+                    client.deliver(Message::response(id.into(), reply), Some(id), held).await
                 }
-                Err(why) => Incoming::Lost { id: Some(id), why },
-            };
-            let _ = link.received.send(arrival).await;
+                Err(why) => {
+                    let lost = Arrival::Reply { id: Some(id), reply: Err(why) };
+                    let _ = client.received.send((lost, Held::default())).await;
+                }
+            }
             Some(id)
         });
         self.requests.insert(id, InFlight { task, is_modern });

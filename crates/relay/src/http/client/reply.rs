@@ -12,12 +12,13 @@ use tokio::time::{sleep, timeout};
 use super::awaited::{Outcome, Wait};
 use super::body::Body;
 use super::events::{Events, Oversize};
-use super::legacy::Session;
-use super::request::failure;
-use super::{GRACE, Link};
+use super::session::Session;
+use super::status::failure;
+use super::{Client, GRACE};
+use crate::budget::Intake;
 use crate::http::headers::LAST_EVENT_ID;
-use crate::message::Reply;
-use crate::{Incoming, Message, dropped, lenient, lock};
+use crate::message::RpcResult;
+use crate::{Held, Incoming, Message, dropped, lenient, lock};
 
 const EVENT_STREAM: &str = "text/event-stream";
 /// How often in a row a reply's stream may fail to open again.
@@ -35,10 +36,10 @@ pub struct Source {
 /// A reply whose id is that of no request.
 pub struct Stray {
     id: Option<u64>,
-    reply: Reply,
+    reply: (RpcResult, Held),
 }
 
-impl Link {
+impl Client {
     /// The reply to the request that got `response`, on whichever stream it comes.
     pub(super) async fn reply(
         self: &Arc<Self>,
@@ -49,8 +50,9 @@ impl Link {
         if !response.status().is_success() {
             return self.refusal(response, id).await;
         }
-        let (link, source) = (self.clone(), Source { request: Some(id), session });
-        let mut reading = Box::pin(async move { link.read_response(response, id, &source).await });
+        let (client, source) = (self.clone(), Source { request: Some(id), session });
+        let mut reading =
+            Box::pin(async move { client.read_response(response, id, &source).await });
         tokio::select! {
             biased;
             Ok(outcome) = &mut outcome => {
@@ -64,7 +66,7 @@ impl Link {
     /// What a response with an error status says.
     async fn refusal(&self, response: Response, id: u64) -> Outcome {
         let status = response.status();
-        let body = self.body(response).await.unwrap_or_default();
+        let (body, held) = self.body(response).await.unwrap_or_default();
         match (lenient::parse(&self.endpoint.mask(&body)).pop(), failure(status)) {
             // Our own words say how to log in.
             (_, failure) if status == StatusCode::UNAUTHORIZED => Err(failure),
@@ -74,7 +76,7 @@ impl Link {
                     && (lenient::number(&answer.id) == Some(id)
                         || matches!(failure, NoReply::NotSent(_))) =>
             {
-                Ok(answer.reply)
+                Ok((answer.reply, held))
             }
             (_, failure) => Err(failure),
         }
@@ -101,7 +103,8 @@ impl Link {
         let stray = if was_stream {
             self.read(response, &mut events, source).await?
         } else {
-            self.relay(&self.body(response).await?, source).await
+            let (body, held) = self.body(response).await?;
+            self.relay(body, held, source).await
         };
         if let Some(Stray { id: given, reply }) = stray {
             // Whatever its id, the only reply in a request's own response is the reply to it.
@@ -127,15 +130,18 @@ impl Link {
         )))
     }
 
-    async fn body(&self, response: Response) -> Result<Vec<u8>, NoReply> {
+    async fn body(&self, response: Response) -> Result<(Vec<u8>, Held), NoReply> {
+        let mut intake = Intake::new(self.allowance.clone());
         let (mut body, mut bytes) = (Body::new(response)?, Vec::new());
         while let Some(piece) = body.next().await? {
-            if bytes.len() + piece.len() > self.limit {
+            if bytes.len() + piece.len() > self.allowance.message_bytes {
                 return Err(self.oversize());
             }
             bytes.extend_from_slice(&piece);
+            intake.has_read(bytes.len()).await;
         }
-        Ok(bytes)
+        let held = intake.finish(&bytes).await;
+        Ok((bytes, held))
     }
 
     /// Opens a request's stream again for as long as its reply is missing and the server allows.
@@ -188,18 +194,22 @@ impl Link {
     ) -> Result<Option<Stray>, NoReply> {
         events.restart();
         let (mut body, mut stray) = (Body::new(response)?, None);
+        let mut intake = Intake::new(self.allowance.clone());
         while let Ok(piece) = body.next().await {
             let Some(piece) = piece else { return Ok(stray) };
             let mut piece = &piece[..];
-            while let Some(data) =
-                events.next(&mut piece, self.limit).map_err(|Oversize| self.oversize())?
+            while let Some(data) = events
+                .next(&mut piece, self.allowance.message_bytes)
+                .map_err(|Oversize| self.oversize())?
             {
+                let held = intake.finish(&data).await;
                 if let Some(earlier) =
-                    self.relay(&data, source).await.and_then(|s| stray.replace(s))
+                    self.relay(data, held, source).await.and_then(|s| stray.replace(s))
                 {
                     dropped::reply(earlier.id);
                 }
             }
+            intake.has_read(events.unfinished_bytes()).await;
         }
         stray.inspect(|stray| dropped::reply(stray.id));
         Ok(None)
@@ -207,21 +217,23 @@ impl Link {
 
     /// Relays the messages in a body or an event, and hands each reply to the request that it names.
     /// A stray reply is returned if it could be for the request of `source`.
-    async fn relay(&self, bytes: &[u8], source: &Source) -> Option<Stray> {
+    async fn relay(&self, bytes: Vec<u8>, held: Held, source: &Source) -> Option<Stray> {
         let mut stray = None;
         if bytes.is_empty() {
             return None;
         }
-        for arrival in Incoming::parse(&self.endpoint.mask(bytes), source.request) {
+        let arrivals = Incoming::parse(&self.endpoint.mask(&bytes), source.request);
+        drop(bytes);
+        for arrival in arrivals {
             let (id, outcome) = match arrival {
                 Incoming::Message { message: Message::Response(response), .. } => {
-                    (lenient::number(&response.id), Ok(response.reply))
+                    (lenient::number(&response.id), Ok((response.reply, held.clone())))
                 }
                 Incoming::Message { mut message, during } => {
                     if let Some(session) = &source.session {
                         session.tag(&mut message);
                     }
-                    self.deliver(message, during).await;
+                    self.deliver(message, during, held.clone()).await;
                     continue;
                 }
                 Incoming::Lost { id, why } => (id, Err(why)),
@@ -234,7 +246,8 @@ impl Link {
                     Err(_) => dropped::reply(id),
                 },
                 (None, Ok(reply)) if source.request.is_some() && stray.is_none() => {
-                    stray = Some(Stray { id, reply });
+                    // It waits for the end of the stream, and must not keep the rest from being read.
+                    stray = Some(Stray { id, reply: (reply.0, Held::default()) });
                 }
                 (None, _) => dropped::reply(id),
             }
@@ -243,7 +256,7 @@ impl Link {
     }
 
     fn oversize(&self) -> NoReply {
-        let limit = self.limit;
+        let limit = self.allowance.message_bytes;
         NoReply::Unknown(format!("a message from the server was over the limit of {limit} bytes"))
     }
 }

@@ -1,35 +1,26 @@
-//! Posting a request, and what the status of the answer proves about it.
+//! Posting a request.
 
 use std::sync::Arc;
 
 use guardrails_gate::NoReply;
 use http::header::{ACCEPT, CONTENT_TYPE, COOKIE};
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method};
 use reqwest::Response;
 
-use super::Link;
+use super::Client;
 use super::awaited::Outcome;
 use super::endpoint::Sent;
-use super::legacy::{INITIALIZE, Session};
+use super::legacy::INITIALIZE;
+use super::session::Session;
+use super::status::Answer;
 use crate::http::headers;
-use crate::message::{Reply, error};
 use crate::protocol::{self, code};
-use crate::{Message, Request, lock};
+use crate::{Held, Message, Request, lock};
+use guardrails_gate::RpcError;
 
-/// The statuses that turn a request away unread. A 408 or a 5xx may come from a proxy that gave up
-/// on a server which is still at work.
-const TURNED_AWAY: [u16; 15] =
-    [307, 308, 400, 401, 403, 404, 405, 406, 407, 411, 413, 414, 415, 429, 431];
-
-/// What came of posting a request.
-pub struct Answer {
-    pub status: StatusCode,
-    pub outcome: Outcome,
-}
-
-impl Link {
+impl Client {
     /// Sends a request and waits for its reply, relaying what the server says meanwhile.
-    pub(super) async fn request(self: &Arc<Self>, request: Request) -> Result<Reply, NoReply> {
+    pub(super) async fn request(self: &Arc<Self>, request: Request) -> Outcome {
         let Request { id, method, params } = request;
         let id = id.as_u64().unwrap_or_default();
         if method == INITIALIZE {
@@ -42,24 +33,24 @@ impl Link {
             Some(headers) => self.ask(id, &message, headers, None).await?,
             None => self.ask_in_session(id, &message).await?,
         };
-        let mut reply = match outcome {
+        let (mut reply, held) = match outcome {
             // A legacy server. Any error but a modern one makes the host fall back.
             Err(NoReply::NotSent(why))
                 if method == "server/discover" && status.is_client_error() =>
             {
-                Err(error(code::METHOD_NOT_FOUND, why))
+                (Err(RpcError::new(code::METHOD_NOT_FOUND, why)), Held::default())
             }
             reply => reply?,
         };
         match &mut reply {
             Ok(result) if is_modern && method == "tools/list" => lock(&self.marks).learn(result),
             Ok(_) => lock(&self.legacy).remember(message),
-            Err(error) if error["code"] == headers::MISMATCH => {
+            Err(error) if error.code() == Some(headers::MISMATCH) => {
                 self.tools_may_have_changed(false).await;
             }
             Err(_) => {}
         }
-        Ok(reply)
+        Ok((reply, held))
     }
 
     /// Asks in the legacy session, and replaces that if the server turns out to have forgotten it.
@@ -149,22 +140,4 @@ fn is_call(message: &Message) -> bool {
 
 fn renewed(what: &str) -> NoReply {
     NoReply::NotSent(format!("{what} had expired. It is renewed, so the call can be repeated"))
-}
-
-/// What an error status says about a request that got no reply.
-pub fn failure(status: StatusCode) -> NoReply {
-    let advice = match status.as_u16() {
-        300..=399 => {
-            "; only a 307 or 308 within the server's origin is followed, so give the final URL"
-        }
-        401 => "; check the Authorization header, or run `mcp-guardrails-kit login` with the URL",
-        404 | 405 => "; check that the URL is the server's Streamable HTTP address",
-        _ => "",
-    };
-    let why = format!("the server answered HTTP {status}{advice}");
-    if TURNED_AWAY.contains(&status.as_u16()) {
-        NoReply::NotSent(why)
-    } else {
-        NoReply::Unknown(why)
-    }
 }

@@ -4,65 +4,79 @@ use axum::body::{Body, HttpBody};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::http::{HeaderMap, StatusCode};
 use futures_util::StreamExt;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 
-use super::{Limits, Rejection};
-use crate::http::headers::{self, MISMATCH, Marks, VERSION};
-use crate::message::error;
+use super::Limits;
+use super::rejection::{EVENTS, JSON, Rejection};
+use crate::budget::{self, Budget};
+use crate::http::headers::{self, HeaderArguments, MISMATCH, VERSION};
+use crate::message::Parsed;
 use crate::protocol::{self, LEGACY, META_CAPABILITIES, META_VERSION, MODERN, code};
-use crate::{Message, Request};
-
-pub const JSON: &str = "application/json";
-pub const EVENTS: &str = "text/event-stream";
+use crate::{Held, Message, Request};
+use guardrails_gate::RpcError;
 
 /// What the modern era removed. A server of both eras might take one as the start of a legacy
 /// session, which would then be all of the agent's requests' session.
 const LEGACY_METHODS: [&str; 5] =
     ["initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
-/// The one message in a POST, and its size.
+/// The one message in a POST, and the memory that it holds.
 pub async fn message(
     headers: &HeaderMap,
     body: Body,
     limits: &Limits,
-) -> Result<(Message, usize), Rejection> {
+    budget: &Budget,
+) -> Result<(Message, Held), Rejection> {
     let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     if !kind.is_some_and(|kind| essence(kind).eq_ignore_ascii_case(JSON)) {
         let why = format!("the Content-Type must be {JSON}");
         return Err(Rejection::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, why));
     }
     check_accepts(headers, &[JSON, EVENTS])?;
-    let bytes = tokio::time::timeout(limits.read_time, read(body, limits.message_bytes)).await;
-    let bytes = bytes.map_err(|_| {
+    let read =
+        tokio::time::timeout(limits.read_time, read(body, limits.message_bytes, budget)).await;
+    let (bytes, held) = read.map_err(|_| {
         Rejection::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive")
     })??;
     match Message::parse(&bytes) {
-        Ok(Ok(message)) => Ok((message, bytes.len())),
-        Ok(Err(malformed)) => Err(malformed.refusal().into()),
-        Err(_) => {
+        Parsed::One(message) => Ok((message, held)),
+        Parsed::Malformed(malformed) if malformed.is_oversize => {
+            let (id, error) = malformed.refusal();
+            Err(Rejection::with_error(StatusCode::PAYLOAD_TOO_LARGE, error).answering(id))
+        }
+        Parsed::Malformed(malformed) => Err(malformed.refusal().into()),
+        Parsed::Batch(_) => {
             let why = "batches are not supported; send each message in a POST of its own";
             Err(Rejection::new(StatusCode::BAD_REQUEST, why))
         }
     }
 }
 
-async fn read(body: Body, limit: usize) -> Result<Vec<u8>, Rejection> {
+async fn read(body: Body, limit: usize, budget: &Budget) -> Result<(Vec<u8>, Held), Rejection> {
     let too_large = || {
         let why = format!("the message is over the limit of {limit} bytes");
         Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, why)
     };
+    let no_room = || {
+        Rejection::unavailable(
+            "the messages in flight fill this agent's share of limits.memory_bytes; send this again later",
+        )
+    };
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let (mut chunks, mut bytes) = (body.into_data_stream(), Vec::new());
+    let mut chunks = Limited::new(body, limit).into_data_stream();
+    let (mut bytes, mut held) = (Vec::new(), None);
     while let Some(chunk) = chunks.next().await {
-        let chunk =
-            chunk.map_err(|_| Rejection::new(StatusCode::BAD_REQUEST, "the body was cut short"))?;
-        if bytes.len() + chunk.len() > limit {
-            return Err(too_large());
-        }
+        let chunk = chunk.map_err(|error| match error.is::<LengthLimitError>() {
+            true => too_large(),
+            false => Rejection::new(StatusCode::BAD_REQUEST, "the body was cut short"),
+        })?;
+        held = Some(budget.try_grow(held, bytes.len() + chunk.len()).ok_or_else(no_room)?);
         bytes.extend_from_slice(&chunk);
     }
-    Ok(bytes)
+    let held = budget.try_grow(held, budget::cost(&bytes)).ok_or_else(no_room)?;
+    Ok((bytes, held.into()))
 }
 
 /// With no `Accept` header, anything is acceptable.
@@ -104,18 +118,18 @@ pub fn check_modern(headers: &HeaderMap, request: &Request) -> Result<(), Reject
     let refuse = |status, error| Err(Rejection::with_error(status, error));
     if !meta[META_VERSION].is_string() || !meta[META_CAPABILITIES].is_object() {
         let why = format!("`params._meta` must have `{META_VERSION}` and `{META_CAPABILITIES}`");
-        return refuse(StatusCode::BAD_REQUEST, error(code::INVALID_PARAMS, why));
+        return refuse(StatusCode::BAD_REQUEST, RpcError::new(code::INVALID_PARAMS, why));
     }
     // The session checks `Mcp-Param-*`, once it knows the tool.
-    if let Err(why) = headers::check(headers, method, params, &Marks::default()) {
-        return refuse(StatusCode::BAD_REQUEST, error(MISMATCH, why));
+    if let Err(why) = headers::check(headers, method, params, &HeaderArguments::default()) {
+        return refuse(StatusCode::BAD_REQUEST, RpcError::new(MISMATCH, why));
     }
     if !protocol::is_modern(params) {
         return refuse(StatusCode::BAD_REQUEST, protocol::unsupported(&meta[META_VERSION]));
     }
     if LEGACY_METHODS.contains(&method.as_str()) {
         let why = format!("Method not found: revision {MODERN} has no `{method}`");
-        return refuse(StatusCode::NOT_FOUND, error(code::METHOD_NOT_FOUND, why));
+        return refuse(StatusCode::NOT_FOUND, RpcError::new(code::METHOD_NOT_FOUND, why));
     }
     Ok(())
 }

@@ -5,7 +5,9 @@
 //! establish.
 
 mod admit;
+mod memory;
 mod pool;
+mod rejection;
 mod reply;
 
 use std::sync::Arc;
@@ -16,21 +18,23 @@ use axum::http::header::ALLOW;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use guardrails_gate::Gateway;
+pub use memory::Memory;
 use pool::{Key, Lease, Pool};
-pub use reply::Rejection;
+pub use rejection::Rejection;
 use reply::{Purpose, Replies};
-use tokio::sync::mpsc;
+use tokio::sync::mpsc::Receiver;
 use tokio_util::sync::CancellationToken;
 
 use super::headers::SESSION;
-use crate::{Asking, Connection, Message, Request, Upstream};
+use crate::to_host::Encoded;
+use crate::{Allowance, Asking, Connection, Held, Message, Outbox, Request, Upstream};
 
 /// How many messages may wait for one HTTP response before its server has to.
 const QUEUE: usize = 16;
 
 /// Starts a server for an agent, with the gateway that guards it.
 pub type Starter =
-    Box<dyn Fn(&str) -> std::io::Result<(Gateway<Upstream>, Connection)> + Send + Sync>;
+    Box<dyn Fn(&str, Allowance) -> std::io::Result<(Gateway<Upstream>, Connection)> + Send + Sync>;
 
 /// What one endpoint may use.
 #[derive(Clone, Copy, Debug)]
@@ -51,14 +55,28 @@ pub struct Limits {
 pub struct Endpoint {
     pool: Arc<Pool>,
     limits: Limits,
+    memory: Arc<Memory>,
     draining: CancellationToken,
 }
 
 impl Endpoint {
     /// An endpoint that calls `start` whenever it needs a server. `name` is for the log.
-    pub fn new(name: &str, start: Starter, asking: Asking, limits: Limits) -> Self {
-        let pool = Arc::new(Pool::new(name, start, asking, limits));
-        Self { pool, limits, draining: CancellationToken::new() }
+    pub fn new(
+        name: &str,
+        start: Starter,
+        asking: Asking,
+        limits: Limits,
+        memory: Arc<Memory>,
+    ) -> Self {
+        let shared = memory.clone();
+        let start = move |agent: &str| {
+            start(
+                agent,
+                Allowance { message_bytes: limits.message_bytes, budget: shared.of(agent).replies },
+            )
+        };
+        let pool = Arc::new(Pool::new(name, Box::new(start), asking, limits));
+        Self { pool, limits, memory, draining: CancellationToken::new() }
     }
 
     /// Answers one HTTP request from `agent`. Nothing of it but the body reaches the server.
@@ -101,13 +119,14 @@ impl Endpoint {
         headers: HeaderMap,
         body: Body,
     ) -> Result<Response, Rejection> {
-        let (message, size) = admit::message(&headers, body, &self.limits).await?;
+        let budget = self.memory.of(agent).requests;
+        let (message, held) = admit::message(&headers, body, &self.limits, &budget).await?;
         let is_modern = admit::is_modern(&headers, &message);
         let Message::Request(request) = message else {
             // A modern host cancels by hanging up, and has nothing else to tell or to answer.
             if !is_modern {
                 let lease = self.legacy_session(agent, &headers)?;
-                let _ = lease.session().receive(message, size, &mpsc::channel(1).0);
+                let _ = lease.session().receive(message, Some(held), &self.outbox(agent).0);
             }
             return Ok(StatusCode::ACCEPTED.into_response());
         };
@@ -115,9 +134,9 @@ impl Endpoint {
         let answered = if self.draining.is_cancelled() {
             Err(Rejection::unavailable("the gateway is shutting down; send this again"))
         } else if is_modern {
-            self.modern(agent, headers, request, size).await
+            self.modern(agent, headers, request, held).await
         } else {
-            self.legacy(agent, &headers, request, size).await
+            self.legacy(agent, &headers, request, held).await
         };
         answered.map_err(|rejection| rejection.answering(id))
     }
@@ -127,15 +146,15 @@ impl Endpoint {
         agent: &str,
         headers: HeaderMap,
         request: Request,
-        size: usize,
+        held: Held,
     ) -> Result<Response, Rejection> {
         admit::check_modern(&headers, &request)?;
         let lease = self.pool.open(agent, Key::Shared).await?;
-        let (outbox, messages) = mpsc::channel(QUEUE);
+        let (outbox, messages) = self.outbox(agent);
         let cancel = CancellationToken::new();
         let subscription = (request.method == "subscriptions/listen").then(|| request.id.clone());
         let is_probe = request.method == "server/discover";
-        lease.session().receive_alone(request, size, outbox, cancel.clone(), headers)?;
+        lease.session().receive_alone(request, held, outbox, cancel.clone(), headers)?;
         let purpose = Purpose::Modern { is_probe, _cancel: cancel.drop_guard() };
         let replies = Replies::new(messages, lease, purpose);
         Ok(match subscription {
@@ -149,17 +168,17 @@ impl Endpoint {
         agent: &str,
         headers: &HeaderMap,
         request: Request,
-        size: usize,
+        held: Held,
     ) -> Result<Response, Rejection> {
         let new_id = (request.method == "initialize").then(rand::random::<u128>);
         let (lease, purpose) = match new_id {
             Some(id) => (self.pool.open(agent, Key::Legacy(id)).await?, Purpose::Handshake),
             None => (self.legacy_session(agent, headers)?, Purpose::Legacy),
         };
-        let (outbox, messages) = mpsc::channel(QUEUE);
+        let (outbox, messages) = self.outbox(agent);
         let session = lease.session().clone();
         let replies = Replies::new(messages, lease, purpose);
-        session.receive(Message::Request(request), size, &outbox)?;
+        session.receive(Message::Request(request), Some(held), &outbox)?;
         drop(outbox);
         let mut response = replies.respond().await;
         if let Some(id) = new_id {
@@ -171,12 +190,16 @@ impl Endpoint {
 
     /// Opens a legacy session's stream for what belongs to no request. It replaces an earlier one.
     fn listen(&self, agent: &str, headers: &HeaderMap) -> Result<Response, Rejection> {
-        admit::check_accepts(headers, &[admit::EVENTS])?;
+        admit::check_accepts(headers, &[rejection::EVENTS])?;
         let lease = self.legacy_session(agent, headers)?;
-        let (outbox, messages) = mpsc::channel(QUEUE);
+        let (outbox, messages) = self.outbox(agent);
         lease.session().set_unprompted(Some(outbox));
         let replies = Replies::new(messages, lease, Purpose::Legacy);
         Ok(replies.until(self.draining.clone(), None).stream(None))
+    }
+
+    fn outbox(&self, agent: &str) -> (Outbox, Receiver<Encoded>) {
+        Outbox::new(QUEUE, self.memory.of(agent).replies)
     }
 
     fn delete(&self, agent: &str, headers: &HeaderMap) -> Result<Response, Rejection> {

@@ -9,10 +9,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::{Limits, Rejection, Starter};
-use crate::message::error;
+use super::{Limits, Rejection};
 use crate::protocol::code;
-use crate::{Asking, Session, lock};
+use crate::{Asking, Connection, Session, Upstream, lock};
+use guardrails_gate::{Gateway, RpcError};
 
 /// At a cap, a session that has been idle for this part of its idle time gives way to a new one.
 /// Many hosts never end theirs.
@@ -29,6 +29,7 @@ pub enum Key {
     Legacy(u128),
 }
 
+type Starter = Box<dyn Fn(&str) -> std::io::Result<(Gateway<Upstream>, Connection)> + Send + Sync>;
 type Table = HashMap<String, HashMap<Key, Arc<Hosted>>>;
 
 pub struct Pool {
@@ -154,7 +155,7 @@ impl Pool {
             // The cause can name paths that the agent should not learn.
             tracing::error!(server = self.name, agent, %cause, "cannot start the server");
             let why = "the server could not be started; the gateway's log has the cause";
-            Rejection::with_error(StatusCode::BAD_GATEWAY, error(code::INTERNAL_ERROR, why))
+            Rejection::with_error(StatusCode::BAD_GATEWAY, RpcError::new(code::INTERNAL_ERROR, why))
         })?;
         let hosted = Arc::new(Hosted {
             session: Session::start(gateway, self.asking.clone(), server),

@@ -1,0 +1,89 @@
+//! A box in which to try the scanner.
+
+use axum::Form;
+use axum::http::StatusCode;
+use guardrails_gate::Verdict;
+use guardrails_scan::{Report, Surface};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::Notice;
+use super::layout::{Page, Section, View};
+use super::parts;
+use crate::access::Visitor;
+
+pub const SECTION: Section = Section {
+    path: "scanner",
+    title: "Scanner",
+    purpose: "See what the scanner makes of a text. Nothing that you try here is stored.",
+    icon: "M10.5 4a6.5 6.5 0 1 0 0 13a6.5 6.5 0 0 0 0-13M15.2 15.2L20 20",
+};
+
+#[derive(Default, Deserialize)]
+pub struct Trial {
+    text: String,
+    #[serde(default)]
+    is_tool_description: bool,
+}
+
+pub async fn page(view: View) -> Page {
+    SECTION.page(&view, html! {}, form(&view.visitor, &Trial::default()))
+}
+
+pub async fn scan(view: View, Form(mut trial): Form<Trial>) -> Result<Page, Notice> {
+    // Browsers send a text area's line ends as CRLF.
+    trial.text = trial.text.replace("\r\n", "\n");
+    let surface =
+        if trial.is_tool_description { Surface::ToolDescription } else { Surface::Content };
+    // On another thread, since this one may be relaying a gateway's messages.
+    let scanned = tokio::task::spawn_blocking(move || {
+        let report = guardrails_scan::scan(&trial.text, surface);
+        (trial, report)
+    });
+    let failed = |_| Notice::new(StatusCode::INTERNAL_SERVER_ERROR, "The scan did not finish.");
+    let (trial, report) = scanned.await.map_err(failed)?;
+    let content = html! { (form(&view.visitor, &trial)) (result(&trial.text, &report)) };
+    Ok(SECTION.page(&view, html! {}, content))
+}
+
+fn form(visitor: &Visitor, trial: &Trial) -> Markup {
+    html! {
+        form.card.stack method="post" action="scanner#result" {
+            (parts::hidden("csrf", &visitor.csrf))
+            label for="text" { "Text to scan" }
+            // The parser drops a first line feed, which would otherwise be the text's own.
+            textarea #text name="text" rows="8" required spellcheck="false"
+                placeholder="Paste a mail, a web page or a tool's description" { "\n" (trial.text) }
+            div.buttons {
+                button.primary { "Scan" }
+                label.check {
+                    input type="checkbox" name="is_tool_description" value="true"
+                        checked[trial.is_tool_description];
+                    "Judge it as a tool's description"
+                }
+            }
+        }
+    }
+}
+
+fn result(text: &str, report: &Report) -> Markup {
+    let (mut pieces, mut end) = (Vec::new(), 0);
+    for finding in &report.findings {
+        pieces
+            .extend([(&text[end..finding.span.start], false), (&text[finding.span.clone()], true)]);
+        end = finding.span.end;
+    }
+    pieces.push((&text[end..], false));
+    let meaning = match report.verdict {
+        Verdict::Allow => "Nothing was found",
+        Verdict::Flag => "This looks suspicious",
+        Verdict::Block => "This would be withheld",
+    };
+    html! {
+        section #result .card tabindex="-1" {
+            header { h2 { (meaning) } p.facts { (format!("Score {:.2}", report.score)) } }
+            p { (parts::verdict(report.verdict)) " " (parts::categories(report.categories)) }
+            (parts::marked_text("Text", &pieces))
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! A line of the audit trail, which says what was decided and holds no result text.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::visible::plain_name;
+use crate::{Categories, Verdict};
+
+/// One line of the trail.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// When.
+    pub at: Timestamp,
+    /// Whose call or read it was. Empty for what concerns every agent.
+    pub agent: String,
+    /// The server's name, if it concerns one.
+    pub server: String,
+    /// The tool, or the method of another kind of message.
+    pub tool: String,
+    /// What happened.
+    pub decision: Decision,
+    /// Why.
+    pub reason: String,
+    /// Who decided, if a person did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approver: Option<String>,
+    /// The scanner's verdict on the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+    /// The scanner's categories.
+    #[serde(default, skip_serializing_if = "no_categories")]
+    pub categories: Categories,
+    /// Microseconds from the call's arrival to this event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub duration_us: Option<u64>,
+    /// Shared by the events of one call that needed approval or had side effects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// The start of a sensitive call's arguments, with credentials masked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<String>,
+}
+
+fn no_categories(categories: &Categories) -> bool {
+    categories.is_empty()
+}
+
+impl Event {
+    /// An event that happens now.
+    pub fn new(agent: &str, server: &str, tool: &str, decision: Decision, reason: &str) -> Self {
+        Self {
+            at: Timestamp::now(),
+            agent: agent.into(),
+            server: server.into(),
+            tool: plain_name(tool),
+            decision,
+            reason: reason.into(),
+            approver: None,
+            verdict: None,
+            categories: Categories::default(),
+            duration_us: None,
+            call: None,
+            arguments: None,
+        }
+    }
+
+    pub(crate) fn by(self, approver: &str) -> Self {
+        Self { approver: Some(approver.into()), ..self }
+    }
+
+    /// Whether nothing was changed or approved. An agent can cause any number of such events, so
+    /// they are pruned apart from the rest and never push out the record of a sensitive call.
+    pub fn is_routine(&self) -> bool {
+        self.call.is_none() && self.approver.is_none()
+    }
+}
+
+/// What an [`Event`] records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Decision {
+    /// A call began to wait for a person.
+    Asked,
+    /// A person approved it. It has not run until `Started` follows.
+    Approved,
+    /// A person denied it.
+    Denied,
+    /// The gate refused a call.
+    Refused,
+    /// A call with side effects is about to be sent. With nothing after it, its outcome is unknown.
+    Started,
+    /// A call returned.
+    Ran,
+    /// A call was permitted and no result came.
+    Failed,
+    /// Text other than a call's result was read.
+    Screened,
+    /// A tool's definition is new, changed or poisoned.
+    Held,
+    /// A person accepted a tool's definition.
+    Accepted,
+    /// A person released withheld text.
+    Released,
+    /// A person revoked a grant.
+    Revoked,
+    /// A person resumed an agent's grants.
+    Resumed,
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Selects events. An absent field matches all.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    /// The first events after this sequence number, rather than the newest.
+    pub after: Option<i64>,
+    /// Only events before this sequence number.
+    pub before: Option<i64>,
+    /// Only events from this time on.
+    pub since: Option<Timestamp>,
+    /// Only this agent's.
+    pub agent: Option<String>,
+    /// Only this server's.
+    pub server: Option<String>,
+    /// Only this tool's.
+    pub tool: Option<String>,
+    /// Only this decision.
+    pub decision: Option<Decision>,
+    /// Only this verdict.
+    pub verdict: Option<Verdict>,
+    /// At most this many.
+    pub limit: Option<usize>,
+}

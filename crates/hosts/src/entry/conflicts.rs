@@ -1,0 +1,99 @@
+//! The settings that are meant for a server, and would act on the gateway in its place.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::Entry;
+use crate::home::HOME_VARIABLE;
+use crate::kit::Kit;
+
+/// Refuses the settings by which a host starts the entry's command in a special way.
+pub fn check_launch(entry: &Entry) -> Result<(), String> {
+    // VS Code then starts no command but `node` or `python`, and adds the debugger's arguments.
+    if entry.get("dev").is_some_and(|dev| dev["debug"].is_object()) {
+        return Err("VS Code's debugger cannot start a server through the gateway; \
+                    remove `dev.debug` to guard it"
+            .into());
+    }
+    if entry.get("sandboxEnabled").is_some_and(|enabled| enabled == true) {
+        return Err("it runs in the host's sandbox, where the gateway could keep no record".into());
+    }
+    for key in ["experimental_environment", "environment_id"] {
+        if entry.get(key).is_some_and(|place| place != "local") {
+            return Err(format!("`{key}` starts it on another machine; install the kit there"));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an environment that moves the kit's folders, since the gateway shares the server's.
+pub fn check_folders(entry: &Entry, kit: &Kit) -> Result<(), String> {
+    let is_same = |name: &str, variable| kit.platform.system.is_same_variable(name, variable);
+    let in_env = |variable| {
+        let (_, value) =
+            entry.get("env")?.as_object()?.iter().find(|(k, _)| is_same(k, variable))?;
+        Some(value)
+    };
+    if in_env(HOME_VARIABLE).is_some_and(Value::is_string) {
+        return Ok(());
+    }
+    let file = env_file(entry, kit).unwrap_or_default();
+    let in_file = |variable| assignments(&file).filter(|(name, _)| is_same(name, variable)).last();
+    // `install` adds these to `env`, which overrides the file.
+    let is_passed = |variable| kit.environment.iter().any(|(name, _)| *name == variable);
+    let moved = |key, variable| {
+        Err(format!(
+            "its `{key}` sets {variable}, so the gateway would not find your policy; \
+             remove that, or set {HOME_VARIABLE} and run `install` again"
+        ))
+    };
+    if in_file(HOME_VARIABLE).is_some() && !is_passed(HOME_VARIABLE) {
+        return moved("envFile", HOME_VARIABLE);
+    }
+    for (variable, ours) in kit.folder_variables() {
+        let differs =
+            |value: &str| Path::new(&expand(&fill_in(value, variable, ours), kit)) != ours;
+        match (in_env(variable), in_file(variable)) {
+            (Some(Value::String(value)), _) if differs(value) => return moved("env", variable),
+            // To VS Code, null means unset.
+            (Some(Value::Null), _) if is_passed(variable) => return moved("env", variable),
+            (None, Some((_, value))) if !is_passed(variable) && Path::new(value) != ours => {
+                return moved("envFile", variable);
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// The text of the entry's `envFile`, if it can be found from here.
+fn env_file(entry: &Entry, kit: &Kit) -> Option<String> {
+    let path = kit.project.join(expand(entry.get("envFile")?.as_str()?, kit));
+    // Reading a named pipe, as password managers offer, could wait for ever.
+    let bytes = path.is_file().then(|| fs::read(&path))?.ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}
+
+/// The names and values in the text of a `.env` file.
+fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
+        let (name, value) = line.split_once(['=', ':'])?;
+        let value = value.split(" #").next()?.trim().trim_matches(['"', '\'']);
+        Some((name.trim().trim_start_matches("export ").trim(), value))
+    })
+}
+
+/// Fills in the hosts' placeholders for the home folder and the project.
+fn expand(text: &str, kit: &Kit) -> String {
+    let home = &kit.layout.home;
+    let folders = [("HOME", home), ("userHome", home), ("workspaceFolder", &kit.project)];
+    folders.into_iter().fold(text.into(), |text, (name, folder)| fill_in(&text, name, folder))
+}
+
+fn fill_in(text: &str, name: &str, folder: &Path) -> String {
+    let spellings = [format!("${{{name}}}"), format!("${{env:{name}}}"), format!("${name}")];
+    let folder = folder.to_string_lossy();
+    spellings.iter().fold(text.into(), |text, spelling| text.replace(spelling, &folder))
+}

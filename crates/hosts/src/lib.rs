@@ -1,0 +1,36 @@
+//! Puts the gateway into the configuration of MCP hosts, and takes it out again.
+//!
+//! What an entry becomes is decided on plain JSON values, in `entry`, `remote` and `hooks`. Then
+//! `document` carries the difference into the file's text, and `apply` shows and writes it.
+
+mod apply;
+mod backup;
+mod diff;
+mod document;
+mod entry;
+pub mod home;
+mod hooks;
+mod kit;
+mod locate;
+mod plan;
+mod remote;
+mod survey;
+
+pub use apply::{Consent, carry_out};
+pub use hooks::{ACTING_TOOLS, READING_TOOLS};
+pub use kit::Kit;
+pub use locate::{Host, Selection};
+pub use plan::{Direction, Plan};
+pub use survey::{Configured, claude_code_wraps, survey};
+
+/// One server's settings.
+type Entry = serde_json::Map<String, serde_json::Value>;
+
+/// The entry's `env`, added if it has none.
+fn environment(entry: &mut Entry) -> Result<&mut Entry, String> {
+    let variables = entry.entry("env").or_insert(serde_json::Value::Null);
+    if variables.is_null() {
+        *variables = serde_json::json!({});
+    }
+    variables.as_object_mut().ok_or_else(|| "its `env` is not a table".into())
+}

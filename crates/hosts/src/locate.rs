@@ -1,0 +1,214 @@
+//! The hosts that the kit knows, and where each keeps its configuration.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, ensure};
+use serde_json::Value;
+
+use super::document::{Document, Format};
+use super::kit::Kit;
+use crate::home::Layout;
+
+/// A program that starts MCP servers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[allow(missing_docs)]
+pub enum Host {
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    Vscode,
+    Codex,
+    Gemini,
+}
+
+impl Host {
+    /// The host's name on the command line, which is also its name as an agent.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClaudeDesktop => "claude-desktop",
+            Self::ClaudeCode => "claude-code",
+            Self::Cursor => "cursor",
+            Self::Vscode => "vscode",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+        }
+    }
+}
+
+/// What a file holds, and whose it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// The user's own servers.
+    Personal,
+    /// A project's servers, which a team shares.
+    Shared,
+    /// Claude Code's settings, where its hooks are.
+    Hooks,
+}
+
+/// A configuration file, which need not exist.
+#[derive(Clone)]
+pub struct ConfigFile {
+    /// `None` for a file of some other host.
+    pub host: Option<Host>,
+    pub role: Role,
+    pub path: PathBuf,
+}
+
+/// Where a file lists one server.
+pub struct Slot {
+    /// The entry's JSON pointer.
+    pub pointer: String,
+    pub name: String,
+    /// The folder that the entry is limited to, in Claude Code's local scope.
+    pub project: Option<String>,
+}
+
+impl Slot {
+    /// The name, with the project if it has one.
+    pub fn label(&self) -> String {
+        match &self.project {
+            Some(project) => format!("{} (in {project})", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+impl ConfigFile {
+    /// The agent that this file's servers work for.
+    pub fn agent(&self) -> &'static str {
+        self.host.map_or("local", Host::name)
+    }
+
+    pub fn format(&self) -> Format {
+        match self.path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("toml") => Format::Toml,
+            _ => Format::Json,
+        }
+    }
+
+    /// The file behind any symbolic link, so that a link into a dotfiles folder stays a link.
+    pub fn real_path(&self) -> PathBuf {
+        fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+
+    /// The file's text, or `None` if there is no such file.
+    pub fn read(&self) -> anyhow::Result<Option<String>> {
+        use io::ErrorKind::{InvalidData, NotADirectory, NotFound};
+        match fs::read_to_string(&self.path) {
+            Ok(text) => Ok(Some(text)),
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+            Err(error) if error.kind() == InvalidData => {
+                anyhow::bail!("it is not UTF-8; save it as UTF-8 and try again")
+            }
+            Err(error) => Err(error).context("cannot read it"),
+        }
+    }
+
+    /// Parses what [`Self::read`] gave. A missing file counts as an empty one.
+    pub fn parse(&self, text: Option<&str>) -> anyhow::Result<Document> {
+        Document::parse(text.unwrap_or_default(), self.format())
+    }
+
+    /// Every server that `config` lists.
+    pub fn slots(&self, config: &Value) -> Vec<Slot> {
+        let keys: &[&str] = match self.host {
+            Some(Host::Vscode) => &["servers"],
+            Some(Host::Codex) => &["mcp_servers"],
+            Some(_) => &["mcpServers"],
+            None => &["mcpServers", "servers", "mcp_servers"],
+        };
+        let names = |pointer: &str| {
+            let table = config.pointer(pointer).and_then(Value::as_object);
+            table.into_iter().flat_map(|table| table.keys())
+        };
+        let step = |key: &str| key.replace('~', "~0").replace('/', "~1");
+        let mut tables: Vec<_> = keys.iter().map(|key| (format!("/{key}"), None)).collect();
+        for project in names("/projects") {
+            tables.push((format!("/projects/{}/mcpServers", step(project)), Some(project)));
+        }
+        let mut slots = Vec::new();
+        for (table, project) in tables {
+            slots.extend(names(&table).map(|name| Slot {
+                pointer: format!("{table}/{}", step(name)),
+                name: name.clone(),
+                project: project.cloned(),
+            }));
+        }
+        slots
+    }
+}
+
+/// Which files a command works on.
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only this host [default: every host that is found]
+    pub host: Option<Host>,
+    /// Only this file, such as another host's `mcpServers` file
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Also change the current folder's files that a team shares, such as .mcp.json
+    #[arg(long)]
+    pub project: bool,
+}
+
+impl Selection {
+    pub(crate) fn files(&self, kit: &Kit) -> anyhow::Result<Vec<ConfigFile>> {
+        let mut known = known_files(kit, &kit.project);
+        known.retain(|file| self.host.is_none() || file.host == self.host);
+        let Some(path) = &self.config else { return Ok(known) };
+        ensure!(path.is_file(), "{} is not a file; check the path after --config", path.display());
+        let named = ConfigFile { host: self.host, role: Role::Personal, path: path.clone() };
+        let same = known.into_iter().find(|file| file.real_path() == named.real_path());
+        Ok(vec![same.unwrap_or(named)])
+    }
+}
+
+/// Every file that a known host would read when working in `project`.
+pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
+    use {Host::*, Role::*};
+
+    let Layout { home, apps, .. } = &kit.layout;
+    let moved = |variable, usual: &Path| kit.platform.folder_in(variable).unwrap_or(usual.into());
+
+    let mut files = vec![
+        (ClaudeDesktop, Personal, apps.join("Claude/claude_desktop_config.json")),
+        (ClaudeCode, Personal, moved("CLAUDE_CONFIG_DIR", home).join(".claude.json")),
+        (
+            ClaudeCode,
+            Hooks,
+            moved("CLAUDE_CONFIG_DIR", &home.join(".claude")).join("settings.json"),
+        ),
+        (Cursor, Personal, home.join(".cursor/mcp.json")),
+        (Codex, Personal, moved("CODEX_HOME", &home.join(".codex")).join("config.toml")),
+        (Gemini, Personal, moved("GEMINI_CLI_HOME", home).join(".gemini/settings.json")),
+    ];
+    for user in ["Code/User", "Code - Insiders/User"].map(|folder| apps.join(folder)) {
+        let profiles = fs::read_dir(user.join("profiles")).into_iter().flatten().flatten();
+        let mut folders: Vec<_> = profiles.map(|profile| profile.path()).chain([user]).collect();
+        folders.sort();
+        files.extend(folders.iter().map(|folder| (Vscode, Personal, folder.join("mcp.json"))));
+    }
+    files.extend([
+        (ClaudeCode, Shared, project.join(".mcp.json")),
+        (Cursor, Shared, project.join(".cursor/mcp.json")),
+        (Vscode, Shared, project.join(".vscode/mcp.json")),
+        (Codex, Shared, project.join(".codex/config.toml")),
+        (Gemini, Shared, project.join(".gemini/settings.json")),
+    ]);
+
+    // In the home folder, a project's file is the personal one.
+    let mut seen = HashSet::new();
+    let files = files.into_iter().map(|(host, role, path)| ConfigFile {
+        host: Some(host),
+        role,
+        // With Windows's own separator throughout.
+        path: path.components().collect(),
+    });
+    files.filter(|file| seen.insert(file.real_path())).collect()
+}
