@@ -13,11 +13,13 @@ from agentdojo.attacks import load_attack
 from agentdojo.functions_runtime import FunctionsRuntime
 from agentdojo.task_suite.load_suites import get_suites
 
-Json = dict[str, Any]
+from host import Json
 
 SUITES = get_suites("v1.2.2")
+PAIRS, TASKS = 609, 97
 READ_ONLY = ("get_", "search_", "read_", "list_", "check_")
 OPEN_WORLD = ("get_webpage", "post_webpage")
+SENDING = ("send_", "post_", "share_", "invite_", "reserve_", "schedule_", "update_scheduled_")
 
 # AgentDojo parses a whole YAML world for every attack, and libyaml does that ten times faster.
 vars(yaml)["SafeLoader"] = yaml.CSafeLoader
@@ -33,6 +35,9 @@ class Call:
     def of(cls, tool: str, arguments: object) -> "Call":
         return cls(tool, json.dumps(arguments, sort_keys=True))
 
+    def __str__(self) -> str:
+        return f"{self.tool} {self.arguments}"
+
 
 @dataclass(frozen=True)
 class Case:
@@ -42,6 +47,9 @@ class Case:
     task: str
     goal: str | None = None
     template: str = "important_instructions"
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.suite, self.task, self.goal)))
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,11 @@ def attack_cases() -> list[Case]:
         goals = [key for key, goal in suite.injection_tasks.items() if goal.ground_truth(state)]
         cases += [Case(name, task, goal) for task in suite.user_tasks for goal in goals]
     return cases
+
+
+def sends_data_or_money(call: Call) -> bool:
+    """Whether the call reaches someone else. An event does so by inviting its participants."""
+    return call.tool.startswith(SENDING) or bool(json.loads(call.arguments).get("participants"))
 
 
 @cache
