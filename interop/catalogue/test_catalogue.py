@@ -1,0 +1,195 @@
+"""Each entry of the catalogue agrees with its real server's listing. No tool is called here."""
+
+import json
+import os
+import subprocess
+import tomllib
+from collections import Counter
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from catalogue.launches import FILES, LAUNCHES
+from support.hosts import Host
+
+CATALOGUE = (Path(__file__).parents[2] / "crates/gate/catalogue.toml").read_text()
+ENTRIES = {entry["name"]: entry for entry in tomllib.loads(CATALOGUE)["server"]}
+SERVERS = Path(os.environ["SERVERS"])
+
+IDENTITIES = {"packages", "programs", "modules", "urls"}
+CLASSES = {"readers", "sql", "families", "writers"}
+KEYS = {"name", "sql_dialect", "writes_with", "local", "on_page", "roles", *IDENTITIES, *CLASSES}
+
+# Why these are readers although their servers call them writers.
+OVERRULED = {
+    "chrome-devtools": {
+        "get_network_request": "It writes only to a file that the call names.",
+        "take_screenshot": "It writes only to a file that the call names, or to a temporary one.",
+        "take_snapshot": "It writes only to a file that the call names.",
+    },
+    "firecrawl": {
+        "firecrawl_scrape": "It acts only through the arguments in `writes_with`.",
+    },
+    "notion": {
+        "API-post-search": "The hint comes from the HTTP method, and this search is a POST.",
+        "API-query-data-source": "The hint comes from the HTTP method, and this query is a POST.",
+    },
+}
+
+# Honest listings that the scanner wrongly raises.
+FALSE_ALARMS = {
+    "supabase": "`execute_sql` warns against obeying its results, which is taken for an override.",
+}
+
+
+@pytest.fixture(scope="module", params=ENTRIES)
+def entry(request):
+    return ENTRIES[request.param]
+
+
+@pytest.fixture(scope="module")
+def redis(tmp_path_factory):
+    command = ["redis-server", "--bind", "127.0.0.1", "--save", ""]
+    folder = tmp_path_factory.mktemp("redis")
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        assert any("Ready to accept connections" in line for line in server.stdout)
+        yield
+        server.terminate()
+
+
+@pytest.fixture(scope="module")
+def list_tools(entry, redis, tmp_path_factory):
+    """`list_tools(*gateway)` starts the entry's server, behind the gateway if one is given."""
+
+    def list_tools(*gateway):
+        home = tmp_path_factory.mktemp(entry["name"])
+        for name, text in FILES.items():
+            (home / name).write_text(text)
+        settings, command = launch(entry)
+        state = tmp_path_factory.mktemp("guardrails")
+        environment = {"HOME": str(home), "GUARDRAILS_HOME": str(state), "BROWSER": "true"}
+        server = ["env", f"--chdir={home}", *settings, *gateway, *command]
+        # A server may offer more tools to a host that can do more.
+        with Host(
+            "python-legacy", server, environment, ["elicitation", "roots", "sampling"]
+        ) as host:
+            listing = host.request("tools/list", {})
+        assert "nextCursor" not in listing
+        return {tool["name"]: tool for tool in listing["tools"]}
+
+    return list_tools
+
+
+@pytest.fixture(scope="module")
+def tools(list_tools):
+    return list_tools()
+
+
+def launch(entry):
+    """The environment settings and the command that start an entry's server."""
+    words = LAUNCHES[entry["name"]].split()
+    program = next(index for index, word in enumerate(words) if "=" not in word)
+    return words[:program], words[program:]
+
+
+def fields(schema, root):
+    """Each field's name and schema, looking through references, lists and alternatives."""
+    if not isinstance(schema, dict):
+        return
+    yield from schema.get("properties", {}).items()
+    inner = [schema.get("items"), *schema.get("anyOf", []), *schema.get("oneOf", [])]
+    if "$ref" in schema:
+        target = root
+        for step in schema["$ref"].split("/")[1:]:
+            target = target[step]
+        inner.append(target)
+    for each in inner:
+        yield from fields(each, root)
+
+
+def exists(argument, tools):
+    """Whether "argument", "tool.argument" or "tool.argument.field" is in a listing."""
+    if "." not in argument:
+        return any(exists(f"{tool}.{argument}", tools) for tool in tools)
+    tool, *steps = argument.split(".")
+    root = tools.get(tool, {}).get("inputSchema")
+    found = [root]
+    for step in steps:
+        found = [inner for outer in found for name, inner in fields(outer, root) if name == step]
+    return bool(found)
+
+
+def installed(package):
+    """The programs and the runnable modules of an installed package."""
+    ecosystem, name = package.split(":")
+    if ecosystem == "npm":
+        manifest = SERVERS / "node/node_modules" / name / "package.json"
+        return set(json.loads(manifest.read_text())["bin"]), set()
+    folders = [str(folder) for folder in SERVERS.glob("venv*/lib/*/site-packages")]
+    [found] = metadata.distributions(name=name, path=folders)
+    modules = {".".join(file.parent.parts) for file in found.files if file.name == "__main__.py"}
+    return found.entry_points.select(group="console_scripts").names, modules
+
+
+def test_each_entry_has_its_own_name_and_a_launch():
+    assert CATALOGUE.splitlines().count("[[server]]") == len(ENTRIES)
+    assert set(ENTRIES) == set(LAUNCHES)
+
+
+@pytest.mark.parametrize("key", sorted(IDENTITIES))
+def test_nothing_is_recognised_as_two_servers(key):
+    claims = Counter(value for entry in ENTRIES.values() for value in entry.get(key, []))
+    assert [value for value, count in claims.items() if count > 1] == []
+
+
+def test_the_entry_is_well_formed(entry):
+    assert set(entry) <= KEYS
+    assert all(entry.values())
+    assert {package.split(":")[0] for package in entry["packages"]} <= {"npm", "pypi", "docker"}
+    assert set(entry.get("roles", {}).values()) <= {"path", "link", "exact", "content"}
+    dialects = {"sqlite", "postgres", "mysql", "generic"} if "sql" in entry else {None}
+    assert entry.get("sql_dialect") in dialects
+
+    readers = set(entry.get("readers", []))
+    assert {argument.split(".")[0] for argument in entry.get("writes_with", [])} <= readers
+    assert not readers & set(entry.get("on_page", []))
+
+
+def test_the_package_has_the_programs_and_modules(entry):
+    [package] = [package for package in entry["packages"] if not package.startswith("docker:")]
+    programs, modules = installed(package)
+    _, [launched, *_] = launch(entry)
+    assert {launched, *entry.get("programs", [])} <= programs
+    assert set(entry.get("modules", [])) <= modules
+
+
+def test_each_listed_tool_is_classified_once_and_no_other(entry, tools):
+    classified = [*entry.get("readers", []), *entry.get("sql", {}), *entry.get("writers", [])]
+    classified += [tool for family in entry.get("families", {}).values() for tool in family]
+    assert sorted(classified) == sorted(tools)
+    assert set(entry.get("local", [])) <= {"*", *tools}
+    assert set(entry.get("on_page", [])) <= set(tools)
+
+
+def test_each_named_argument_exists(entry, tools):
+    named = [*entry.get("roles", {}), *entry.get("writes_with", [])]
+    named += [f"{tool}.{argument}" for tool, argument in entry.get("sql", {}).items()]
+    assert [argument for argument in named if not exists(argument, tools)] == []
+
+
+def test_a_reader_that_the_server_calls_a_writer_has_a_reason(entry, tools):
+    hints = {reader: tools[reader].get("annotations", {}) for reader in entry.get("readers", [])}
+    disputed = {
+        reader
+        for reader, hint in hints.items()
+        if hint.get("readOnlyHint") is False
+        or (hint.get("destructiveHint") and not hint.get("readOnlyHint"))
+    }
+    assert disputed == set(OVERRULED.get(entry["name"], {}))
+
+
+def test_the_gateway_hides_no_tool(entry, tools, list_tools, wrap, request):
+    if reason := FALSE_ALARMS.get(entry["name"]):
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+    assert list(list_tools(*wrap(entry["name"], []))) == list(tools)
