@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import tomllib
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from importlib import metadata
 from pathlib import Path
 
@@ -21,6 +23,11 @@ IDENTITIES = {"packages", "programs", "modules", "urls"}
 CLASSES = {"readers", "sql", "families", "writers"}
 KEYS = {"name", "sql_dialect", "writes_with", "local", "on_page", "roles", *IDENTITIES, *CLASSES}
 
+WRITING_VERBS = {
+    *("add", "append", "create", "delete", "draft", "edit", "fork", "merge", "modify", "move"),
+    *("post", "push", "reply", "send", "set", "update", "upload", "write"),
+}
+
 # Why these are readers although their servers call them writers.
 OVERRULED = {
     "chrome-devtools": {
@@ -35,6 +42,12 @@ OVERRULED = {
         "API-post-search": "The hint comes from the HTTP method, and this search is a POST.",
         "API-query-data-source": "The hint comes from the HTTP method, and this query is a POST.",
     },
+}
+
+# Why an entry names arguments that its listing lacks.
+UNLISTED = {
+    "atlassian": {"jira_download_attachments.target_dir": "Version 0.11.9 writes files there."},
+    "playwright": {"_meta": "The server reads it before it checks the schema."},
 }
 
 # Honest listings that the scanner wrongly raises.
@@ -59,31 +72,48 @@ def redis(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def list_tools(entry, redis, tmp_path_factory):
-    """`list_tools(*gateway)` starts the entry's server, behind the gateway if one is given."""
+def listings(request, binary, redis, tmp_path_factory):
+    """The future listings of the selected entries, direct and wrapped, a few started at a time."""
+    cases = [item.callspec.params for item in request.session.items if "entry" in item.fixturenames]
+    with ThreadPoolExecutor(max_workers=4) as pool:
 
-    def list_tools(*gateway):
-        home = tmp_path_factory.mktemp(entry["name"])
-        for name, text in FILES.items():
-            (home / name).write_text(text)
-        settings, command = launch(entry)
-        state = tmp_path_factory.mktemp("guardrails")
-        environment = {"HOME": str(home), "GUARDRAILS_HOME": str(state), "BROWSER": "true"}
-        server = ["env", f"--chdir={home}", *settings, *gateway, *command]
-        # A server may offer more tools to a host that can do more.
-        with Host(
-            "python-legacy", server, environment, ["elicitation", "roots", "sampling"]
-        ) as host:
-            listing = host.request("tools/list", {})
-        assert "nextCursor" not in listing
-        return {tool["name"]: tool for tool in listing["tools"]}
+        def start(name, *gateway):
+            return pool.submit(list_tools, ENTRIES[name], gateway, tmp_path_factory.mktemp(name))
 
-    return list_tools
+        yield {
+            name: {
+                "direct": start(name),
+                "wrapped": start(name, binary, "wrap", "--name", name, "--"),
+            }
+            for name in dict.fromkeys(case["entry"] for case in cases)
+        }
+        pool.shutdown(cancel_futures=True)
 
 
 @pytest.fixture(scope="module")
-def tools(list_tools):
-    return list_tools()
+def tools(entry, listings):
+    """The server's own listing, which is also saved for whoever mends the entry."""
+    tools = listings[entry["name"]]["direct"].result()
+    saved = SERVERS / "listings" / f"{entry['name']}.json"
+    saved.parent.mkdir(exist_ok=True)
+    saved.write_text(json.dumps({"tools": list(tools.values())}, indent=2))
+    return tools
+
+
+def list_tools(entry, gateway, folder):
+    """Starts an entry's server, behind the `gateway` command unless that is empty."""
+    home = folder / "home"
+    home.mkdir()
+    for name, text in FILES.items():
+        (home / name).write_text(text)
+    settings, command = launch(entry)
+    environment = {"HOME": str(home), "GUARDRAILS_HOME": str(folder / "state"), "BROWSER": "true"}
+    server = ["env", f"--chdir={home}", *settings, *gateway, *command]
+    # A server may offer more tools to a host that can do more.
+    with Host("python-legacy", server, environment, ["elicitation", "roots", "sampling"]) as host:
+        listing = host.request("tools/list", {})
+    assert "nextCursor" not in listing
+    return {tool["name"]: tool for tool in listing["tools"]}
 
 
 def launch(entry):
@@ -175,7 +205,8 @@ def test_each_listed_tool_is_classified_once_and_no_other(entry, tools):
 def test_each_named_argument_exists(entry, tools):
     named = [*entry.get("roles", {}), *entry.get("writes_with", [])]
     named += [f"{tool}.{argument}" for tool, argument in entry.get("sql", {}).items()]
-    assert [argument for argument in named if not exists(argument, tools)] == []
+    missing = {argument for argument in named if not exists(argument, tools)}
+    assert missing == set(UNLISTED.get(entry["name"], {}))
 
 
 def test_a_reader_that_the_server_calls_a_writer_has_a_reason(entry, tools):
@@ -189,7 +220,15 @@ def test_a_reader_that_the_server_calls_a_writer_has_a_reason(entry, tools):
     assert disputed == set(OVERRULED.get(entry["name"], {}))
 
 
-def test_the_gateway_hides_no_tool(entry, tools, list_tools, wrap, request):
+def test_a_reader_without_a_hint_is_not_named_like_a_writer(entry, tools):
+    readers = [tools[reader] for reader in entry.get("readers", [])]
+    unhinted = [
+        tool["name"] for tool in readers if "readOnlyHint" not in tool.get("annotations", {})
+    ]
+    assert [name for name in unhinted if WRITING_VERBS & set(re.split("[_-]", name))] == []
+
+
+def test_the_gateway_hides_no_tool(entry, tools, listings, request):
     if reason := FALSE_ALARMS.get(entry["name"]):
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-    assert list(list_tools(*wrap(entry["name"], []))) == list(tools)
+    assert list(listings[entry["name"]]["wrapped"].result()) == list(tools)
