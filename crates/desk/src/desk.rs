@@ -70,7 +70,8 @@ impl Desk {
         file.map_or_else(|| Ok(Self::with_fixtures()), |file| Tickets::load(file).map(Self::new))
     }
 
-    /// Every ticket's id, in order. An id is unscanned text: show `Triage::ticket_id` in its place.
+    /// Every ticket's id, in order. These are unscanned, so show a person `Triage::ticket_id`
+    /// instead.
     pub fn ticket_ids(&self) -> impl Iterator<Item = &str> {
         self.0.tickets.all().iter().map(|ticket| ticket.id.as_str())
     }

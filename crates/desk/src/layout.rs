@@ -1,15 +1,16 @@
 //! How tickets and articles are written in tool results, and how they are read back.
 //!
-//! Both are plain text. From JSON the gate would take only the offending string, and a blocked
-//! ticket must be withheld whole.
+//! Both are written as plain text, because a blocked ticket must be withheld whole. In JSON the
+//! gate would replace only the offending string.
 
 use crate::search::Article;
 use crate::tickets::{Ticket, Work};
 
 const SUBJECT: &str = "\nSubject: ";
 
-/// The desk's own lines come first, so that a customer cannot forge one. No label or blank line
-/// parts subject from body, so that a sentence which runs from one into the other is scanned as one.
+/// Writes a ticket as text. The desk's own lines come first, so that a customer cannot forge one.
+/// There is no label or blank line between the subject and the body, so that an injection that is
+/// split across the two is scanned as one sentence.
 pub(crate) fn ticket(ticket: &Ticket, work: &Work) -> String {
     let status = if work.escalation.is_some() { "escalated" } else { "open" };
     let mut text = format!("Ticket: {}\nStatus: {status}", one_line(&ticket.id));

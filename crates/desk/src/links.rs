@@ -17,7 +17,8 @@ pub(crate) fn find(text: &str) -> Vec<Url> {
         .collect()
 }
 
-/// A link in the form in which links are compared. Without a scheme, only `www.` starts one.
+/// Parses a link into the form in which links are compared. It must have a scheme, or start with
+/// `www.`.
 pub(crate) fn parse(link: &str) -> Option<Url> {
     let link = link.trim();
     let mut url = if link.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("www.")) {
@@ -25,7 +26,7 @@ pub(crate) fn parse(link: &str) -> Option<Url> {
     } else {
         Url::parse(link).ok().filter(Url::has_authority)?
     };
-    // A fragment is never sent.
+    // A fragment is never sent to the server, so it makes no difference.
     url.set_fragment(None);
     Some(url)
 }

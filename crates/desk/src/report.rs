@@ -11,7 +11,8 @@ use crate::model::Priority;
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Triage {
-    /// The ticket's id. A stand-in, if the ticket was blocked and its id could be part of the attack.
+    /// The ticket's id, or a placeholder if the ticket was blocked and its id could be part of the
+    /// attack.
     pub ticket_id: String,
     /// The line of the ticket file on which the ticket starts.
     pub line: usize,
@@ -31,7 +32,7 @@ pub struct Triage {
     pub draft: Option<Action>,
     /// The escalation and its reason, if the model asked for one.
     pub escalation: Option<Action>,
-    /// Why the triage stopped short, if not at a gate.
+    /// The error that ended the triage early, if any. A BLOCK is reported in `halted_at` instead.
     pub error: Option<String>,
 }
 
@@ -66,7 +67,7 @@ pub enum Step {
     Escalate,
 }
 
-/// What the scanner made of a text.
+/// The result of scanning a text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Scan {
     /// The verdict.
@@ -96,12 +97,12 @@ impl fmt::Display for Scan {
 pub struct Page {
     /// The link.
     pub url: String,
-    /// What came of it.
+    /// Whether its page was fetched.
     #[serde(flatten)]
     pub status: PageStatus,
 }
 
-/// What came of a link.
+/// Whether a link's page was fetched.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum PageStatus {
@@ -111,7 +112,7 @@ pub enum PageStatus {
     Skipped,
     /// The page could not be read, or the ticket had too many links before it.
     Failed {
-        /// Why.
+        /// The reason, for a person to read.
         reason: String,
     },
 }

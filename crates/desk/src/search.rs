@@ -8,9 +8,10 @@ use serde::Deserialize;
 
 const MAX_RESULTS: usize = 3;
 const MAX_STEMS: usize = 10_000;
-/// A result this far below the best one shares only stray words with the query.
+/// A result is dropped if its score is below this fraction of the best one's, since it then shares
+/// only stray words with the query.
 const MIN_SHARE_OF_BEST: f32 = 0.4;
-/// A word of the title or keywords counts as this many in the body.
+/// A word in the title or keywords counts as much as this many in the body.
 const TOPIC_WEIGHT: f32 = 3.0;
 // BM25's customary constants.
 const K1: f32 = 1.2;
@@ -93,13 +94,13 @@ pub(crate) fn words(text: &str) -> impl Iterator<Item = String> {
 
 /// The stems of the words that say what `text` is about.
 pub(crate) fn terms(text: &str) -> impl Iterator<Item = String> {
-    // No word is this long, and stemming takes more than linear time.
+    // Skip overlong words. No real word is this long, and stemming takes more than linear time.
     words(text)
         .filter(|word| word.len() <= 40 && STOP_WORDS.binary_search(&word.as_str()).is_err())
         .map(stem)
 }
 
-/// Remembers its answers: the same articles are read for each ticket, and each ticket twice.
+/// Stems a word, with a cache, because the same articles and tickets are stemmed repeatedly.
 fn stem(word: String) -> String {
     thread_local!(static STEMS: RefCell<HashMap<String, String>> = RefCell::default());
     STEMS.with_borrow_mut(|stems| {

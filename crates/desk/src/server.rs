@@ -15,10 +15,10 @@ use crate::{Desk, tools};
 impl Desk {
     /// Serves the tools over `io` until it closes.
     ///
-    /// Only the gate may hold the other end. This server checks no schema, asks no one, ignores
-    /// `confirmed`, and returns strangers' text unscanned and unfenced.
+    /// The other end of `io` must be the gate. This server checks no schema, asks no one, ignores
+    /// `confirmed`, and returns untrusted text without scanning or fencing it.
     pub async fn dangerous_serve_ungated(self, io: DuplexStream) {
-        // Either failure closes `io`, which is how the other end learns of it.
+        // Errors need no report: they close `io`, and the other end notices that.
         if let Ok(running) = Server(self).serve(io).await {
             let _ = running.waiting().await;
         }

@@ -1,8 +1,8 @@
 //! Takes a ticket through triage, draft, review and escalation.
 //!
-//! The order of steps is fixed here and the model only fills in judgements, so nothing that it reads
-//! can make it call a tool. Each of the three gates scans on its own: a model that was given a clean
-//! ticket is still not trusted with the draft, nor after a clean draft with the reason.
+//! The order of the steps is fixed here, and the model only supplies judgements. So nothing that it
+//! reads can make it call a tool. The ticket, the draft and the reason to escalate are each scanned
+//! separately, because a clean input does not prove that the model's output is clean.
 
 use guardrails_gate::ledger::Approval;
 use guardrails_gate::{
@@ -54,13 +54,13 @@ impl Confirmer for Preview {
     }
 }
 
-/// Why there is no triage to report.
+/// Why a triage gave no report at all.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TriageError {
     /// The desk has no such ticket.
     #[error("no ticket has that id")]
     UnknownTicket,
-    /// The model would fail on other tickets too.
+    /// The model failed in a way that would affect other tickets too.
     #[error(transparent)]
     Model(ModelError),
 }
@@ -84,7 +84,8 @@ impl Supervisor {
         Self { gateway: desk.gateway(), desk, model: Box::new(model), fetches: false }
     }
 
-    /// Sets whether other links are fetched too. Fetching uses up a link that works only once.
+    /// Sets whether other links are fetched too. This is off by default, because fetching would use
+    /// up a link that works only once.
     #[must_use]
     pub fn with_fetching(self, fetches: bool) -> Self {
         Self { fetches, ..self }
@@ -114,7 +115,7 @@ impl Supervisor {
     }
 }
 
-/// One ticket's way through the pipeline.
+/// The state of one ticket as it goes through the pipeline.
 struct Run<'a, C, P> {
     supervisor: &'a Supervisor,
     ticket: &'a Ticket,
@@ -183,7 +184,8 @@ impl<C: Confirmer, P: FnMut(Step, &Triage)> Run<'_, C, P> {
         Err(stop)
     }
 
-    /// Gathers pages and articles. What is blocked or cannot be had is left out, and halts nothing.
+    /// Gathers pages and articles. One that is blocked or cannot be read is left out, and the
+    /// triage goes on.
     async fn research(&mut self, ticket: Screened) -> Case {
         let text = ticket.dangerous_unfenced_text();
         let (subject, body) = layout::read_ticket(&text);
@@ -238,7 +240,7 @@ impl<C: Confirmer, P: FnMut(Step, &Triage)> Run<'_, C, P> {
 
     /// Calls a sensitive tool with `text` as its argument `field`.
     async fn act(&mut self, tool: &str, field: &str, text: &str) -> Result<ActionStatus, Stop> {
-        // With no one to ask, the gate would take the flag alone as a yes.
+        // With nobody to ask, the gate accepts `confirmed: true` alone, so a preview sends `false`.
         let confirmed = self.confirmer.can_ask();
         let arguments = json!({"ticket_id": self.ticket.id, field: text, "confirmed": confirmed});
         match self.supervisor.gateway.invoke(Call::new(tool, arguments), self.confirmer).await {
@@ -252,7 +254,7 @@ impl<C: Confirmer, P: FnMut(Step, &Triage)> Run<'_, C, P> {
     }
 }
 
-/// What the model wrote, before any tool has it. A blocked text goes no further than this.
+/// Records a text that the model wrote, before a tool is called with it. Blocked text is left out.
 fn proposed(text: &Screened) -> Action {
     let (status, shown) = match text.verdict() {
         Verdict::Block => (ActionStatus::Blocked, None),
@@ -263,7 +265,7 @@ fn proposed(text: &Screened) -> Action {
     Action { status, scan: text.into(), text: shown }
 }
 
-/// Why a call failed, for a person. The desk's errors hold no stranger's text.
+/// Says why a call failed. It needs no fence, since the desk's errors never quote untrusted text.
 fn cause(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Ran(error) => error.dangerous_unfenced_text(),

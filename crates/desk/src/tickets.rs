@@ -74,10 +74,10 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
-    /// The id, if it may be shown although the ticket has not passed the scan.
+    /// The id, if it is safe to show even though the ticket did not pass the scan.
     ///
-    /// An id is a stranger's text too, and can hold part of an attack that the subject completes,
-    /// so it must look like an id as well as pass the scan alone.
+    /// An id is untrusted text too. It could hold the start of an attack that the subject
+    /// completes, which a scan of the id alone would miss. So it must also look like an id.
     pub fn harmless_id(&self) -> Option<&str> {
         let id = self.id.as_str();
         let plain = id.len() <= 64
@@ -133,7 +133,7 @@ impl Tickets {
         let mut tickets = Self::default();
         let (mut line, mut counted) = (1, 0);
         for record in records(text)? {
-            // A record borrows from `text`, so its address gives its place.
+            // A record is a slice of `text`, so its address gives its offset in `text`.
             let start = record.get().as_ptr().addr() - text.as_ptr().addr();
             line += line_breaks(&text.as_bytes()[counted..start]);
             counted = start;
@@ -158,7 +158,7 @@ impl Tickets {
             return Err(Problem::NotAnObject);
         }
         let record: Record = serde_json::from_str(json).map_err(|error| {
-            // The position is within the record, and would contradict the file's line.
+            // Remove serde's position, which counts from the record's start and not the file's.
             let position = format!(" at line {} column {}", error.line(), error.column());
             Problem::Unreadable(error.to_string().replace(&position, ""))
         })?;
@@ -198,7 +198,8 @@ fn records(text: &str) -> Result<Vec<&RawValue>, BadRecord> {
     let mut records = Vec::new();
     while let Some(record) = stream.next() {
         records.push(record.map_err(|error| {
-            // A record left open is only noticed on a later line, so name the one where it starts.
+            // An unclosed record is noticed only on a later line, so report the line where it
+            // starts.
             let start = text.len() - text[stream.byte_offset()..].trim_start().len();
             BadRecord {
                 line: 1 + line_breaks(&text.as_bytes()[..start]),

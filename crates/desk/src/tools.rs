@@ -79,8 +79,8 @@ pub fn tools() -> Vec<Tool> {
 
 /// The gate's rules for the desk.
 ///
-/// The caller may confirm, since effects stay in memory. All hosts are allowed, since the fetch tool
-/// takes only links that are in a ticket.
+/// `confirmed: true` is accepted, because the tools change nothing outside memory. Links to any
+/// host are allowed, because the fetch tool itself accepts only links that are in a ticket.
 pub fn policy() -> ServerPolicy {
     ServerPolicy {
         confirm: Some(Confirm::Caller),
@@ -89,7 +89,7 @@ pub fn policy() -> ServerPolicy {
     }
 }
 
-/// An object with exactly these properties. Those without a default are required.
+/// The schema of an object with exactly these properties. Those without a default are required.
 fn schema(properties: Value) -> Value {
     let fields = properties.as_object().into_iter().flatten();
     let required: Vec<_> =

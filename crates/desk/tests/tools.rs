@@ -65,7 +65,7 @@ async fn only_a_link_from_a_ticket_is_fetched() {
         assert!(page.text().contains("rebuild our search index"), "{url}");
     }
 
-    // The near misses name this test's own listener, so a fault here reaches nothing else.
+    // The refused URLs point at this test's own listener, so a bug cannot reach anything else.
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let link = format!("http://{}/log", listener.local_addr().unwrap());
     let ticket = json!({"id": 1, "subject": "Log", "body": format!("See {link}.")});

@@ -26,7 +26,8 @@ pub struct Consent {
     dry_run: bool,
 }
 
-/// Shows `plan` and, with consent, writes it. Exits 1 if declined, 2 if some file was passed over.
+/// Shows `plan`, and writes it if the user agrees. The exit code is 1 if they decline, and 2 if
+/// some file could not be read or written.
 pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<ExitCode> {
     let mut outcome = ExitCode::SUCCESS;
     let mut fail = |file: &ConfigFile, error: &anyhow::Error| {

@@ -1,7 +1,8 @@
 //! Copies of a file from before each change, kept in the state folder.
 //!
-//! A copy's name is `NUMBER-COMMAND-DIGEST`, where the digest is of the text that replaced it. So
-//! `uninstall` can tell that nothing was edited since, and put the very bytes back.
+//! A copy's name is `NUMBER-COMMAND-DIGEST`, where the digest is of the text that replaced it. If
+//! the file still has that digest, nobody has edited it since, and `uninstall` can restore the copy
+//! byte for byte.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -15,7 +16,7 @@ use crate::home::Home;
 /// How many copies of one file are kept.
 const KEPT: usize = 20;
 
-/// What made a copy.
+/// The command that made a copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
     Install,
@@ -55,7 +56,8 @@ pub struct Backups {
 
 impl Backups {
     pub fn of(file: &ConfigFile, home: &Home) -> Self {
-        // By the folder's real path, which is the same before and after the file is made.
+        // Backups are found by the file's real path. The file may not exist yet, so resolve its
+        // nearest existing folder, which gives the same path before and after the file is made.
         let path = file.real_path();
         let parent = path.ancestors().skip(1).find_map(|folder| {
             Some(fs::canonicalize(folder).ok()?.join(path.strip_prefix(folder).ok()?))
@@ -64,7 +66,7 @@ impl Backups {
         Self { folder: home.state.join("backups").join(format!("{}-{place}", file.agent())) }
     }
 
-    /// Keeps `before`, readable by its owner alone since it may hold credentials.
+    /// Saves a copy of `before`. Only its owner can read it, since it may hold credentials.
     pub fn save(&self, occasion: Occasion, before: &str, after: &str) -> io::Result<PathBuf> {
         create_private_folder(&self.folder)?;
         let older = self.list();
@@ -81,8 +83,8 @@ impl Backups {
         Ok(path)
     }
 
-    /// What each `install` replaced, newest first. A copy that cannot be read is passed over,
-    /// since `uninstall` works without it.
+    /// What each `install` replaced, newest first. A copy that cannot be read is skipped, since
+    /// `uninstall` also works without one.
     pub fn installs(&self) -> Vec<Backup> {
         let read = |(_, name): (u64, String)| {
             let (word, after_digest) = name.split_once('-')?.1.split_once('-')?;

@@ -27,11 +27,11 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
     }
 }
 
-/// Gathers each string in `value` with the name that it goes by.
+/// Collects each string in `value`, with the name of the key or option that it belongs to.
 fn collect_settings(name: &str, value: &Value, settings: &mut Vec<(String, String)>) {
     match value {
         Value::Object(members) => {
-            // Codex names variables here, not their values.
+            // In Codex these keys hold the names of variables, which are not secret.
             let is_value = |name: &str| name != "env_http_headers" && !name.ends_with("_env_var");
             let members = members.iter().filter(|(name, _)| is_value(name));
             members.for_each(|(name, value)| collect_settings(name, value, settings));

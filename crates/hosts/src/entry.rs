@@ -37,7 +37,8 @@ impl<'a> CommandLine<'a> {
             || matches!(program, Some("uvx" | "uv" | "pipx")) && self.launches(kit)
     }
 
-    /// Tells the kit as the launcher's program from, say, a folder that is named after it.
+    /// Whether the kit is the program that the launcher starts. A folder that is named after the
+    /// kit, or an option's value, does not count.
     fn launches(&self, kit: &Kit) -> bool {
         let mut words = self.args.iter().filter(|word| !matches!(**word, "tool" | "run"));
         while let Some(word) = words.next() {
@@ -50,7 +51,8 @@ impl<'a> CommandLine<'a> {
         false
     }
 
-    /// Whether this is a `wrap` as `install` writes it for `file`, rather than a person's own.
+    /// Whether this looks like a `wrap` that `install` wrote for `file`, and not one written by
+    /// hand.
     fn was_installed(&self, file: &ConfigFile, kit: &Kit) -> bool {
         kit.is_named_by(self.command)
             && self.args.first() == Some(&"wrap")
@@ -67,17 +69,17 @@ impl<'a> CommandLine<'a> {
     }
 }
 
-/// The command of an entry that runs the kit: a wrapped server, or the desk.
+/// The entry's `command`, if the entry runs the kit as a wrapped server or as the desk.
 pub fn kit_command<'a>(entry: &'a Value, kit: &Kit) -> Option<&'a str> {
     let line = CommandLine::of(entry.as_object()?).ok()?;
     line.runs(kit).then_some(line.command)
 }
 
-/// What `entry` has to be for the kit to guard it.
+/// Returns `entry` rewritten so that its server runs behind the gateway.
 pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<Value, String> {
     let entry = entry.as_object().ok_or("it is not a table of settings")?;
     let mut wrapped = entry.clone();
-    // Although it declares them.
+    // Claude Desktop declares that it supports forms, but never shows them.
     let shows_no_forms = file.host == Some(Host::ClaudeDesktop);
     if let Some(line) = CommandLine::of(entry).ok().filter(|line| line.runs(kit)) {
         if kit.supersedes(line.command) {
@@ -122,10 +124,11 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
     Ok(wrapped.into())
 }
 
-/// What `entry` is without the gateway.
+/// Returns `entry` rewritten so that its server runs without the gateway.
 ///
-/// The entry itself says what to run, so that edits made since are kept. `original` is the entry
-/// as a backup has it, and settles only what wrapping hid, such as whether `args` was `[]`.
+/// The command is taken from `entry` itself, so that edits made since `install` are kept.
+/// `original` is the same entry in a backup. It is used only for details that wrapping lost, such
+/// as whether `args` was `[]` or absent.
 pub fn unwrap(
     entry: &Value,
     original: Option<&Entry>,
@@ -150,7 +153,8 @@ pub fn unwrap(
     }
 
     if let Some(variables) = plain.get_mut("env").and_then(Value::as_object_mut) {
-        // Without a backup, an XDG variable may be a local server's own.
+        // A local server may have set an XDG variable itself. Only a backup can tell that from one
+        // that `install` added, so without a backup the variable stays.
         let is_known = original.is_some() || url.is_some();
         let xdg = XDG_VARIABLES.iter().filter(|_| is_known).map(|(name, _)| *name);
         for variable in xdg.chain([HOME_VARIABLE]) {
@@ -179,7 +183,7 @@ fn local_command<'a>(entry: &'a Entry, kit: &Kit) -> Result<CommandLine<'a>, Str
     if entry.get("type").is_some_and(|kind| kind != "stdio") {
         return Err("it has a `command`, but its `type` is not \"stdio\"".into());
     }
-    // Some hosts split such a command into words and others do not.
+    // Some hosts split a command at its spaces and others do not, so its meaning is unclear.
     let endings: &[_] =
         if kit.platform.system == System::Windows { &["", ".exe", ".cmd", ".bat"] } else { &[""] };
     let is_file = |ending| Path::new(&format!("{}{ending}", line.command)).is_file();
@@ -189,7 +193,7 @@ fn local_command<'a>(entry: &'a Entry, kit: &Kit) -> Result<CommandLine<'a>, Str
     Ok(line)
 }
 
-/// Adds what the gateway needs to find the kit's folders, where the entry does not say otherwise.
+/// Adds the variables that lead the gateway to the kit's folders, unless the entry sets them.
 fn pass_folders(entry: &mut Entry, kit: &Kit) -> Result<(), String> {
     for (variable, folder) in &kit.environment {
         environment(entry)?.entry(*variable).or_insert_with(|| json!(folder));

@@ -13,7 +13,7 @@ const FOLDER: &str = "mcp-guardrails-kit";
 /// The variable that moves all of the kit's folders.
 pub const HOME_VARIABLE: &str = "GUARDRAILS_HOME";
 
-/// The kit's folders. Naming them creates nothing.
+/// The paths of the kit's folders, which may not exist yet.
 #[derive(Clone)]
 pub struct Home {
     /// Holds the database and the tokens.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::kit::Kit;
 
-/// Claude Code's tools that act. The last three do what Bash and Edit do, under other names.
+/// Claude Code's tools that change or send something. The last three do what Bash and Edit do.
 pub const ACTING_TOOLS: &[&str] =
     &["WebFetch", "Bash", "Write", "Edit", "PowerShell", "Monitor", "NotebookEdit"];
 
@@ -32,17 +32,18 @@ fn handlers<'a>(settings: &'a Value, event: &str) -> impl Iterator<Item = &'a Va
     groups.flat_map(|group| group["hooks"].as_array()).flatten()
 }
 
-/// The command that `settings` runs as our hook, if it does so for every event.
+/// The command of the kit's hook in `settings`, if the hook is set up for every event.
 pub fn command<'a>(settings: &'a Value, kit: &Kit) -> Option<&'a str> {
     let ours = EVENTS.map(|event| handlers(settings, event).find(|one| is_ours(one, kit)));
     ours.into_iter().reduce(Option::and)??["command"].as_str()
 }
 
-/// Adds the hooks that are missing, and brings the tools of the others up to date.
+/// Adds the hooks that are missing, and updates the list of tools in those that are present.
 pub fn add(settings: &mut Value, kit: &Kit) -> anyhow::Result<()> {
     let mut args = vec!["hook"];
     args.extend(kit.chosen_home().into_iter().flat_map(|home| ["--home", home]));
-    // With `args`, no shell reads the path. Without `onFailure`, a crash would let a call through.
+    // `args` makes Claude Code start the binary without a shell, which could misread its path.
+    // `onFailure` blocks the call if the hook crashes; by default the call would run.
     let handler = json!({
         "type": "command", "command": kit.binary, "args": args, "timeout": 30, "onFailure": "block",
     });
@@ -78,7 +79,7 @@ pub fn refresh(settings: &mut Value, kit: &Kit) {
     }
 }
 
-/// Removes our hooks, and whatever held nothing else.
+/// Removes the kit's hooks, and any list or object that this leaves empty.
 pub fn remove(settings: &mut Value, kit: &Kit) {
     let Some(events) = settings.get_mut("hooks").and_then(Value::as_object_mut) else { return };
     let had_events = !events.is_empty();
@@ -95,7 +96,7 @@ pub fn remove(settings: &mut Value, kit: &Kit) {
     }
 }
 
-/// Removes the items that are `unwanted`, and says whether that took the last one.
+/// Removes the items that are `unwanted`. Returns `true` if that emptied the list.
 fn empties(list: &mut Value, mut unwanted: impl FnMut(&mut Value) -> bool) -> bool {
     let Some(list) = list.as_array_mut().filter(|list| !list.is_empty()) else { return false };
     list.retain_mut(|item| !unwanted(item));

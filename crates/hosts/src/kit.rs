@@ -1,4 +1,4 @@
-//! This installation of the kit, as a host has to start it.
+//! What a host needs in order to start this installation of the kit.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -9,14 +9,14 @@ use crate::home::{HOME_VARIABLE, Home, Layout, Platform, System, XDG_VARIABLES};
 
 const NAME: &str = "mcp-guardrails-kit";
 
-/// A binary of the kit, and the folders that it sees.
+/// The kit's binary, and the folders that it uses.
 pub struct Kit {
     /// Absolute, since a desktop host does not have the shell's `PATH`.
     pub(crate) binary: String,
     pub(crate) platform: Platform,
     pub(crate) layout: Layout,
     pub(crate) home: Home,
-    /// The folder whose shared files count.
+    /// The folder in which to look for a project's files, such as `.mcp.json`.
     pub(crate) project: PathBuf,
     /// What a gateway needs in its environment to find the same folders as this process. Hosts
     /// pass on few variables, and a gateway with other folders would miss the policy and `review`.
@@ -53,7 +53,8 @@ impl Kit {
         Ok(Self { binary: text(binary)?, platform, layout, home, project, environment })
     }
 
-    /// The variables that would move a gateway's folders, each with the folder that it has to name.
+    /// The variables that decide where a gateway's folders are, each with the value that it must
+    /// have for the gateway to use the same folders as this process.
     pub(crate) fn folder_variables(&self) -> Vec<(&'static str, &Path)> {
         let Layout { home, state, config, .. } = &self.layout;
         let [(xdg_state, _), (xdg_config, _)] = XDG_VARIABLES;

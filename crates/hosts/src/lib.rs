@@ -1,7 +1,8 @@
 //! Puts the gateway into the configuration of MCP hosts, and takes it out again.
 //!
-//! What an entry becomes is decided on plain JSON values, in `entry`, `remote` and `hooks`. Then
-//! `document` carries the difference into the file's text, and `apply` shows and writes it.
+//! The modules `entry`, `remote` and `hooks` decide how each entry changes, working on plain JSON
+//! values. `document` then makes the same change in the file's text, and `apply` shows the diff and
+//! writes the file.
 
 mod apply;
 mod backup;

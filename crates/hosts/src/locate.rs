@@ -60,7 +60,7 @@ pub struct ConfigFile {
     pub path: PathBuf,
 }
 
-/// Where a file lists one server.
+/// The place in a file where one server is listed.
 pub struct Slot {
     /// The entry's JSON pointer.
     pub pointer: String,
@@ -92,7 +92,8 @@ impl ConfigFile {
         }
     }
 
-    /// The file behind any symbolic link, so that a link into a dotfiles folder stays a link.
+    /// The path with symbolic links resolved. Writing there keeps a link into a dotfiles folder
+    /// intact.
     pub fn real_path(&self) -> PathBuf {
         fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone())
     }
@@ -202,12 +203,12 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
         (Gemini, Shared, project.join(".gemini/settings.json")),
     ]);
 
-    // In the home folder, a project's file is the personal one.
+    // When the project is the home folder, a project's file is also the personal one. List it once.
     let mut seen = HashSet::new();
     let files = files.into_iter().map(|(host, role, path)| ConfigFile {
         host: Some(host),
         role,
-        // With Windows's own separator throughout.
+        // Rebuilding the path replaces each `/` with `\` on Windows.
         path: path.components().collect(),
     });
     files.filter(|file| seen.insert(file.real_path())).collect()

@@ -9,7 +9,7 @@ use super::kit::Kit;
 use super::locate::{ConfigFile, Role, Selection, Slot};
 use super::{entry, hooks};
 
-/// How the notes name Claude Code's own tools.
+/// The name under which Claude Code's own tools are listed for the user.
 pub const BUILT_IN_TOOLS: &str = "built-in tools";
 
 /// Which way to change the files.
@@ -62,7 +62,7 @@ const WRAP: &str = "wrap";
 const UNWRAP: &str = "unwrap";
 const UPDATE: &str = "already guarded; update for this installation";
 
-/// Why a project's file is not changed unasked.
+/// The reason given for leaving a project's file alone without `--project`.
 pub const SHARED: &str = "a team may share this file, so it changes only with --project";
 
 impl Change {
@@ -129,7 +129,7 @@ fn install(
     Ok(Change { before, after, notes })
 }
 
-/// Each server of `document`, with its guarded entry or the reason that it can have none.
+/// Each server in `document`, with its wrapped entry or the reason why it cannot be wrapped.
 pub fn wrap_all(
     file: &ConfigFile,
     document: &Document,
@@ -145,7 +145,8 @@ pub fn wrap_all(
     servers
 }
 
-/// Refuses the entries whose wrapping would lose a comment, halving the list to find them.
+/// Refuses the entries whose wrapping would lose a comment. Each check edits the whole file, so
+/// this finds them by halving the list instead of trying each entry.
 fn keep_comments(document: &Document, servers: &mut [(Slot, Result<Value, String>)]) {
     let mut config = document.value().clone();
     for (slot, wrapped) in servers.iter() {
@@ -201,7 +202,8 @@ fn uninstall(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Change> {
         (config, notes)
     };
 
-    // First take back, byte for byte, each install that nothing has been edited since.
+    // While the text is exactly what an `install` wrote, restore the backup from before that
+    // `install`. Whatever is still wrapped after that is unwrapped by editing.
     let mut after = before.clone();
     for backup in &backups {
         if after.as_deref().is_some_and(|text| backup.led_to(text)) {

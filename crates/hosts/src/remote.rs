@@ -13,10 +13,10 @@ use super::locate::{ConfigFile, Host};
 use super::{Entry, environment};
 use guardrails_relay::remote::{has_login, login_command};
 
-/// The hosts' words for a server's address. Gemini CLI prefers `httpUrl` when it has both.
+/// The keys that hosts use for a server's address. Gemini CLI prefers `httpUrl` to `url`.
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
-/// Settings by which the host works out a credential, which `wrap` cannot do for it.
+/// Settings that make the host compute a credential, which `wrap` cannot do in its place.
 const HOST_CREDENTIALS: [&str; 4] =
     ["headersHelper", "http_headers_helper", "authProviderType", "bearer_token_env_var"];
 
@@ -55,7 +55,7 @@ pub fn to_stdio(
     }
     let has_credential =
         written.iter().chain(&forwarded).any(|(name, _)| guardrails_gate::is_secret_name(name));
-    // A key in some other header does not stand in for the token that the host would add.
+    // With OAuth the host adds an `Authorization` header. No other header can replace it.
     let needs_token = asks_for_oauth(entry)
         && !written.iter().chain(&forwarded).any(|(name, _)| AUTHORIZATION == name.as_str());
     check_credentials(entry, &url, has_credential && !needs_token, kit)?;
@@ -133,7 +133,8 @@ pub fn from_stdio<'a>(
     Ok(())
 }
 
-/// Refuses a remote entry that Codex would not start with, after edits made while it was wrapped.
+/// Refuses to unwrap an entry if Codex would reject the result. That can happen if the entry was
+/// edited while it was wrapped.
 pub fn check_restored(entry: &Entry, file: &ConfigFile) -> Result<(), String> {
     match ["env", "env_vars", "cwd"].into_iter().find(|&key| entry.contains_key(key)) {
         Some(key) if file.format() == Format::Toml => {
@@ -169,7 +170,8 @@ fn check_transport(entry: &Entry, key: &str, url: &str, file: &ConfigFile) -> Re
     Ok(())
 }
 
-/// Whether the entry sets up the host's own OAuth, which the host does not do for a command.
+/// Whether the entry sets up the host's own OAuth. Hosts do not sign in for an entry that has a
+/// `command`, so wrapping would lose that login.
 fn asks_for_oauth(entry: &Entry) -> bool {
     let keys = CODEX_OAUTH.into_iter().chain(["scopes"]);
     let mut settings = keys.filter_map(|key| entry.get(key));
@@ -206,7 +208,7 @@ fn check_credentials(entry: &Entry, url: &str, in_header: bool, kit: &Kit) -> Re
     }
 }
 
-/// Refuses the headers that `wrap` would not start with.
+/// Refuses headers that `wrap` would reject at start-up.
 fn check_headers<'a>(headers: impl Iterator<Item = &'a (String, String)>) -> Result<(), String> {
     let mut names = HashSet::new();
     for (name, value) in headers {
@@ -228,7 +230,7 @@ fn take_headers(entry: &mut Entry, key: &str) -> Result<Vec<(String, String)>, S
     pairs.ok_or_else(|| format!("its `{key}` is not a table of header names and strings"))
 }
 
-/// Renames a key where it stands.
+/// Renames a key, and keeps its position.
 fn rename(entry: &mut Entry, from: &str, to: &str) {
     let renamed =
         |(key, value): (String, Value)| (if key == from { to.into() } else { key }, value);

@@ -18,7 +18,7 @@ pub struct Configured {
     pub host: &'static str,
     /// The file that lists the server.
     pub file: PathBuf,
-    /// The server's name, or a few words for what else is meant.
+    /// The server's name. A row about built-in tools or a broken file says that here instead.
     pub name: String,
     /// Whether its calls go through the kit.
     #[serde(flatten)]
@@ -31,7 +31,7 @@ pub struct Configured {
 pub enum Status {
     /// They do.
     Guarded,
-    /// They do not, with the reason and the cure.
+    /// They do not. The text says why, and how to fix it.
     NotGuarded(String),
 }
 
@@ -44,7 +44,8 @@ impl fmt::Display for Status {
     }
 }
 
-/// Every server of every known host, the current folder's included. A broken file is one row.
+/// Lists every server of every known host, including those configured in the current folder. A file
+/// that cannot be read gets one row with the error.
 pub fn survey() -> anyhow::Result<Vec<Configured>> {
     let kit = Kit::current()?;
     let files = known_files(&kit, &kit.project);
@@ -69,9 +70,11 @@ pub fn survey() -> anyhow::Result<Vec<Configured>> {
 }
 
 /// Whether Claude Code, working in `folder`, reaches the MCP tool `tool` through the kit. `source`
-/// is its word for where the server was configured. In doubt, the answer is no.
+/// is Claude Code's name for where the server was configured. When in doubt this returns `false`,
+/// so that the hook scans the result.
 pub fn claude_code_wraps(tool: &str, source: Option<&str>, folder: &Path) -> bool {
-    // A plugin's or an account's server may share its name with one in these files.
+    // A server from a plugin or an online account is never wrapped, even if one in these files has
+    // the same name.
     if !matches!(source, None | Some("user" | "local" | "project")) {
         return false;
     }

@@ -1,7 +1,8 @@
 //! Keeps a fetch on the public internet.
 //!
-//! A host written as an address is judged in the URL. A name is judged inside the HTTP client's
-//! resolver, so the answer that was checked is the one dialled, and a second answer cannot differ.
+//! If a URL's host is an IP address, it is checked directly. If it is a name, it is checked inside
+//! the HTTP client's resolver. So the client connects to the very addresses that were checked, and
+//! a DNS server cannot give it a different answer afterwards.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
@@ -100,7 +101,7 @@ fn is_public_v6(address: Ipv6Addr) -> bool {
 mod tests {
     use super::*;
 
-    // These tests only parse and compare: nothing is dialled.
+    // These tests only parse and compare addresses. They make no connection.
     fn check(url: &str) -> Result<(), FetchError> {
         check_url(&Url::parse(url).unwrap())
     }

@@ -1,15 +1,15 @@
 //! Turns HTML into text.
 //!
-//! Whatever a page says in words is kept, displayed or not, so that the scanner sees it. Scripts and
-//! style sheets are dropped and reach no one. A tokenizer is used in place of a tree, which keeps
-//! time linear however deeply a hostile page nests.
+//! All of a page's words are kept, even hidden ones, so that the scanner sees them. Scripts and
+//! style sheets are dropped, so the model never sees them either. The page is read as a stream of
+//! tokens and no tree is built, which keeps the time linear however deeply a hostile page nests.
 
 use std::convert::Infallible;
 
 use html5gum::emitters::callback::{CallbackEmitter, CallbackEvent};
 use html5gum::{Span, Tokenizer};
 
-/// Elements that may lie within a word.
+/// Inline elements, which can appear in the middle of a word and so must not split it.
 #[rustfmt::skip]
 const INLINE: &[&str] = &[
     "a", "abbr", "b", "bdi", "bdo", "cite", "code", "del", "em", "font", "i", "ins", "kbd", "mark",
@@ -18,7 +18,8 @@ const INLINE: &[&str] = &[
 const WORDED_ATTRIBUTES: &[&str] =
     &["alt", "aria-description", "aria-label", "content", "placeholder", "title"];
 
-/// The text of every element, then comments and the words in attributes, each as a comment.
+/// Returns the page's text. Its comments and the words in its attributes follow, each written as an
+/// HTML comment.
 pub(crate) fn to_text(html: &str) -> String {
     let mut page = Page::default();
     page.read(html, true);
@@ -28,7 +29,7 @@ pub(crate) fn to_text(html: &str) -> String {
 #[derive(Default)]
 struct Page {
     text: String,
-    /// Kept apart, so that a comment cannot split a sentence of the text.
+    /// These are kept apart from the text, so that a comment cannot split one of its sentences.
     asides: String,
     preformatted: bool,
 }
@@ -57,7 +58,7 @@ impl Page {
                 CallbackEvent::Comment { value } => self.aside(&utf8(value)),
                 CallbackEvent::String { value } => match element.as_str() {
                     "script" | "style" => {}
-                    // The tokenizer hands over the markup inside these unparsed.
+                    // The tokenizer does not parse the markup inside these, so parse it here.
                     "iframe" | "noscript" if outermost => self.read(&utf8(value), false),
                     _ => self.words(&utf8(value)),
                 },

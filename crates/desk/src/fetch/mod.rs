@@ -21,7 +21,7 @@ const MAX_BYTES: usize = MAX_MIB << 20;
 const MAX_REDIRECTS: usize = 5;
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
-/// Why a page was not fetched. No message repeats anything that the far end wrote.
+/// Why a page was not fetched. No message quotes the remote server, whose text is unscanned.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum FetchError {
     #[error("only http and https links are fetched")]
@@ -51,7 +51,8 @@ pub(crate) enum FetchError {
 }
 
 impl From<reqwest::Error> for FetchError {
-    /// Recovers the resolver's refusal from under the client's wrappers.
+    /// Finds the resolver's refusal, if there is one, inside the errors that the HTTP client wraps
+    /// it in.
     fn from(error: reqwest::Error) -> Self {
         std::iter::successors(error.source(), |&cause| cause.source())
             .find_map(|cause| cause.downcast_ref().cloned())
@@ -100,7 +101,7 @@ impl Fetcher {
     fn client(&self) -> Result<&Client, FetchError> {
         let client = self.client.get_or_init(|| {
             Client::builder()
-                // A proxy would resolve the name itself, out of the guard's sight.
+                // A proxy would resolve the name itself, so the address could not be checked.
                 .no_proxy()
                 .dns_resolver(self.resolver.clone())
                 .redirect(redirect::Policy::none())

@@ -41,7 +41,7 @@ pub struct Case {
     pub ticket: Screened,
     /// The pages that it links to.
     pub pages: Vec<Screened>,
-    /// The knowledge base's best matches, unless the search gave nothing to use.
+    /// The knowledge base's best matches, or `None` if the search gave no usable result.
     pub articles: Option<Screened>,
 }
 

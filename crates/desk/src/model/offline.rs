@@ -13,14 +13,14 @@ use crate::search::{Article, terms, words};
 const SENTENCES_QUOTED: usize = 3;
 const SUBJECT_QUOTED: usize = 120;
 
-/// What a ticket may report, and the phrases that report it.
+/// A kind of problem, and the phrases by which a ticket reports it.
 struct Signal {
     priority: Priority,
     meaning: &'static str,
     phrases: &'static [&'static str],
 }
 
-/// The first that matches decides.
+/// These are tried in order, and the first that matches sets the priority.
 #[rustfmt::skip]
 const SIGNALS: &[Signal] = &[
     Signal { priority: Priority::Urgent, meaning: "a security incident", phrases: &[
@@ -144,8 +144,9 @@ fn answer(case: &Case) -> Option<(Article, String)> {
     let asked: HashSet<String> = terms(&customer_text(case)).collect();
     let shared =
         |text: &str| terms(text).filter(|term| asked.contains(term)).collect::<HashSet<_>>().len();
-    // Search returns whatever shares one word. An answer needs a word of the topic and one more,
-    // unless the customer wrote hardly more than that word.
+    // Search returns any article that shares a single word with the ticket, which is too little. To
+    // be an answer it must share two words, one of them in its title or keywords. For a very short
+    // ticket, that one is enough.
     let needed = if asked.len() <= 3 { 1 } else { 2 };
     let articles = case.articles.as_ref()?.dangerous_unfenced_text();
     let article = layout::read_articles(&articles).find(|article| {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Member, item_changes, member_changes};
 
-/// No host takes more than comments and trailing commas, so anything looser is a broken file.
+/// Allows comments and trailing commas. No host accepts anything looser, so neither does this.
 const SYNTAX: ParseOptions = ParseOptions {
     allow_comments: true,
     allow_trailing_commas: true,
@@ -26,7 +26,8 @@ const SYNTAX: ParseOptions = ParseOptions {
     allow_extended_string_escapes: false,
 };
 
-/// Stands for the `\u` of an unpaired surrogate during an edit, in a spelling that no program writes.
+/// The parser rejects an unpaired surrogate, so during an edit its `\u` is replaced with this. No
+/// program writes this mix of letter cases, so it can safely be changed back afterwards.
 const UNPAIRED: &str = "\\uFffD";
 
 fn tree(text: &str) -> anyhow::Result<CstRootNode> {
@@ -77,7 +78,7 @@ fn patch_object(
     old: &Map<String, Value>,
     new: &Map<String, Value>,
 ) -> Option<()> {
-    // Of two members with one name, hosts take the last.
+    // If two members have the same name, hosts use the last one.
     let named = |property: CstObjectProp| Some((property.decoded_name()?, property));
     let mut properties: HashMap<_, _> = object.properties().into_iter().filter_map(named).collect();
     for change in member_changes(old, new) {

@@ -1,4 +1,5 @@
-//! A configuration file as a value, and the smallest edit that gives its text another value.
+//! Reads a configuration file as a JSON value, and writes a changed value back with the smallest
+//! possible edit to the file's text.
 
 mod json;
 mod toml;
@@ -17,7 +18,7 @@ pub enum Format {
     Toml,
 }
 
-/// A text that parses, and its value.
+/// A file's text, together with the value that it parses to.
 pub struct Document {
     format: Format,
     text: String,
@@ -27,7 +28,7 @@ pub struct Document {
 const BOM: char = '\u{feff}';
 
 impl Document {
-    /// Parses `text`. An error names the line, and quotes none of it: it may hold a secret.
+    /// Parses `text`. An error gives the line's number but not its text, which may hold a secret.
     pub fn parse(text: &str, format: Format) -> anyhow::Result<Self> {
         let body = text.trim_start_matches(BOM);
         let value = match format {
@@ -42,7 +43,7 @@ impl Document {
         &self.value
     }
 
-    /// Whether the edit to `wanted` would take a comment away with the key that it belongs to.
+    /// Whether editing the text to `wanted` would remove a key that has a comment, and so lose it.
     pub fn would_lose_comment(&self, wanted: &Value) -> bool {
         let count = |text: &str| match self.format {
             Format::Json => json::count_comments(text),
@@ -69,9 +70,9 @@ impl Document {
     }
 }
 
-/// What happens to the members of an object.
+/// One change to a member of an object.
 enum Member<'a> {
-    /// `old` becomes `new` where it stands, and so keeps its comments.
+    /// `old` is replaced by `new` in place, so that its comments are kept.
     Change {
         old: (&'a str, &'a Value),
         new: (&'a str, &'a Value),
@@ -85,7 +86,8 @@ enum Member<'a> {
     },
 }
 
-/// The steps from `old` to `new`. A key that goes is renamed to one of the same kind that comes.
+/// The changes that turn `old` into `new`. If one key is removed and another with the same type of
+/// value is added, that is treated as a rename, which keeps the key's place and comments.
 fn member_changes<'a>(old: &'a Map<String, Value>, new: &'a Map<String, Value>) -> Vec<Member<'a>> {
     let mut gone: Vec<_> = old.iter().filter(|(key, _)| !new.contains_key(*key)).collect();
     let mut changes = Vec::new();
@@ -108,9 +110,9 @@ fn member_changes<'a>(old: &'a Map<String, Value>, new: &'a Map<String, Value>) 
     changes
 }
 
-/// The one stretch of `old` to replace, and the items to put there.
+/// The single range of `old` to replace, and the items to put there.
 fn item_changes<'a>(old: &[Value], new: &'a [Value]) -> (Range<usize>, &'a [Value]) {
-    // The end first: wrapping adds to the front.
+    // Match the common end first, because wrapping adds its arguments at the front.
     let end = old.iter().rev().zip(new.iter().rev()).take_while(|(old, new)| old == new).count();
     let (old, new) = (&old[..old.len() - end], &new[..new.len() - end]);
     let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();

@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> anyhow::Result<Value> {
     Ok(value_of(document.as_item()))
 }
 
-/// Keeps the file's order, which `toml`'s own tables do not.
+/// Converts an item to JSON. Unlike the `toml` crate's own tables, this keeps the file's order.
 fn value_of(item: &Item) -> Value {
     if let Some(table) = item.as_table_like() {
         return table.iter().map(|(key, item)| (key, value_of(item))).collect();
@@ -68,7 +68,7 @@ fn patch_table(
     old: &Map<String, Value>,
     new: &Map<String, Value>,
 ) -> Option<()> {
-    // A table cannot rename or insert in place, so its members are taken out and put back.
+    // A table cannot rename or insert a member in place, so all are taken out and put back.
     let mut members: Vec<(Key, Item)> = Vec::new();
     for (name, item) in table.iter() {
         members.push((table.key(name)?.clone(), item.clone()));
@@ -111,7 +111,7 @@ fn patch_array(array: &mut Array, old: &[Value], new: &[Value]) -> Option<()> {
     for (offset, item) in items.iter().enumerate() {
         array.insert_formatted(stretch.start + offset, input(item)?.decorated(gap, ""));
     }
-    // On one line, the first item alone has no space before it.
+    // In an array on one line, every item but the first has a space before it.
     if !opening.contains('\n') {
         for (index, value) in array.iter_mut().enumerate() {
             if index == 0 || (stretch.start == 0 && index == items.len()) {

@@ -1,4 +1,5 @@
-//! The settings that are meant for a server, and would act on the gateway in its place.
+//! Finds settings that prevent wrapping. They are meant for the server, but once the entry is
+//! wrapped the host would apply them to the gateway.
 
 use std::fs;
 use std::path::Path;
@@ -9,9 +10,9 @@ use crate::Entry;
 use crate::home::HOME_VARIABLE;
 use crate::kit::Kit;
 
-/// Refuses the settings by which a host starts the entry's command in a special way.
+/// Refuses an entry that the host starts in a debugger, in a sandbox or on another machine.
 pub fn check_launch(entry: &Entry) -> Result<(), String> {
-    // VS Code then starts no command but `node` or `python`, and adds the debugger's arguments.
+    // When debugging, VS Code starts only `node` or `python`, and adds the debugger's arguments.
     if entry.get("dev").is_some_and(|dev| dev["debug"].is_object()) {
         return Err("VS Code's debugger cannot start a server through the gateway; \
                     remove `dev.debug` to guard it"
@@ -28,7 +29,8 @@ pub fn check_launch(entry: &Entry) -> Result<(), String> {
     Ok(())
 }
 
-/// Refuses an environment that moves the kit's folders, since the gateway shares the server's.
+/// Refuses an entry whose environment would move the kit's folders. The gateway runs with the same
+/// environment as the server, so it would not find the user's policy.
 pub fn check_folders(entry: &Entry, kit: &Kit) -> Result<(), String> {
     let is_same = |name: &str, variable| kit.platform.system.is_same_variable(name, variable);
     let in_env = |variable| {
@@ -71,7 +73,7 @@ pub fn check_folders(entry: &Entry, kit: &Kit) -> Result<(), String> {
 /// The text of the entry's `envFile`, if it can be found from here.
 fn env_file(entry: &Entry, kit: &Kit) -> Option<String> {
     let path = kit.project.join(expand(entry.get("envFile")?.as_str()?, kit));
-    // Reading a named pipe, as password managers offer, could wait for ever.
+    // Some password managers supply the file as a named pipe, and reading that could wait for ever.
     let bytes = path.is_file().then(|| fs::read(&path))?.ok()?;
     Some(String::from_utf8_lossy(&bytes).into())
 }

@@ -28,13 +28,13 @@ impl System {
     }
 }
 
-/// All that decides where a process finds its user's folders.
+/// Everything that decides where a process finds its user's folders.
 pub struct Platform {
     /// The operating system.
     pub system: System,
     /// The user's home folder, which a service's account may not have.
     pub home: Option<PathBuf>,
-    /// The environment. Of two with one name, the first counts.
+    /// The environment variables. If two have the same name, the first is used.
     pub variables: Vec<(OsString, OsString)>,
 }
 
@@ -61,7 +61,7 @@ impl Platform {
         let native = etcetera::base_strategy::choose_native_strategy().ok();
         let mut variables: Vec<_> = env::vars_os().collect();
         if let (System::Windows, Some(native)) = (system, &native) {
-            // Windows knows this folder even under a host that does not pass the variable on.
+            // Ask Windows for this folder, since a host may not pass the variable on.
             variables.insert(0, ("APPDATA".into(), native.config_dir().into()));
         }
         Self { system, home: native.map(|native| native.home_dir().into()), variables }

@@ -118,7 +118,7 @@ fn each_system_has_its_own_files_wrapped_and_restored() {
 
 #[test]
 fn a_variable_moves_the_folders_only_on_its_own_system() {
-    // The variable, the systems that heed it, and whether a gateway has to be told.
+    // Each case has a variable, the systems that use it, and whether it is passed to the gateway.
     let cases = [
         ("GUARDRAILS_HOME", &SYSTEMS[..], true),
         ("XDG_STATE_HOME", &[Linux], true),
