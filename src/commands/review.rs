@@ -5,8 +5,10 @@ use std::process::ExitCode;
 
 use anstream::stdout;
 use anstyle::{AnsiColor, Style};
-use anyhow::Context;
-use guardrails_gate::ledger::{Approval, Choice, Grant, PinState, Pins, Suspicion, Withheld};
+use anyhow::{Context, bail};
+use guardrails_gate::ledger::{
+    Approval, Grant, GrantState, Inbox, Item, Suspicion, Upgrade, Withheld,
+};
 use guardrails_gate::{Ledger, visible, visible_lines};
 
 use crate::runtime;
@@ -20,7 +22,7 @@ const OFFENDING: Style = AnsiColor::Red.on_default().bold();
   mcp-guardrails-kit review                          go through all that waits
   mcp-guardrails-kit review --revoke 3f2a9c01b7d4    end a grant that `tools` lists")]
 pub struct Args {
-    /// End a grant
+    /// End a grant, or with GRANT/TARGET just one of its targets
     #[arg(long, value_name = "ID")]
     revoke: Option<String>,
     #[command(flatten)]
@@ -49,138 +51,127 @@ struct Review {
 
 impl Review {
     async fn everything(&self) -> anyhow::Result<()> {
-        let approvals = self.ledger.pending().await?;
-        let withheld = self.ledger.withheld().await?;
-        let pins = self.ledger.pins().await?;
-        let offers =
-            pins.iter().flat_map(|pins| pins.tools.values()).filter(|pin| pin.offer.is_some());
-        let (calls, texts, tools) = (approvals.len(), withheld.len(), offers.count());
-        let (suspects, grants) =
-            (self.ledger.suspects().await?.len(), self.ledger.grants().await?.len());
-        if calls + texts + tools + suspects + grants == 0 {
+        let inbox = self.ledger.inbox().await?;
+        if inbox.items().next().is_none() {
             return say("Nothing is waiting.");
         }
         say(&format!(
-            "Pending calls: {calls}. Held tools: {tools}. Withheld texts: {texts}. \
-             Suspect agents: {suspects}. Grants: {grants}."
+            "Pending calls: {}. Held tools: {}. Withheld texts: {}. Suspect agents: {}. Grants: {}.",
+            inbox.approvals.len(),
+            inbox.upgrades.iter().map(|upgrade| upgrade.tools.len()).sum::<usize>(),
+            inbox.withheld.len(),
+            inbox.suspects.len(),
+            inbox.grants.len(),
         ))?;
         // Nor is withheld text shown without one: an agent could read it here.
         runtime::require_terminal("reviewing")?;
 
-        for approval in &approvals {
-            self.approval(approval).await?;
+        for approval in &inbox.approvals {
+            show_approval(approval)?;
+            self.ask(Item::Approval(approval)).await?;
         }
         // Read again, since answering a call can settle any of these.
-        for pins in self.ledger.pins().await? {
-            self.tools(&pins).await?;
+        let Inbox { upgrades, withheld, suspects, .. } = self.ledger.inbox().await?;
+        for upgrade in &upgrades {
+            show_upgrade(upgrade)?;
+            self.ask(Item::Upgrade(upgrade)).await?;
         }
         for withheld in &withheld {
-            self.withheld(withheld).await?;
+            show_withheld(withheld)?;
+            self.ask(Item::Withheld(withheld)).await?;
         }
-        for suspicion in self.ledger.suspects().await? {
-            self.suspect(&suspicion).await?;
+        for suspicion in &suspects {
+            show_suspect(suspicion)?;
+            self.ask(Item::Suspect(suspicion)).await?;
         }
-        self.grants(&self.ledger.grants().await?).await
+        self.grants(&self.ledger.inbox().await?.grants).await
     }
 
-    async fn approval(&self, approval: &Approval) -> anyhow::Result<()> {
-        heading("A call is pending")?;
-        say(&approval.question())?;
-        let options: Vec<_> =
-            approval.choices.iter().map(|&c| (c.to_string(), approval.describe(c))).collect();
-        let Some(chosen) = choose(&options).await? else { return Ok(()) };
-        let choice = approval.choices[chosen];
-        say(match (self.ledger.answer(approval, choice, &self.by).await?, choice) {
-            (false, _) => "Too late: it was already answered, withdrawn or expired.",
-            (true, Choice::Deny) => "Denied.",
-            (true, _) => "Approved. If the agent has stopped waiting, have it repeat the call.",
-        })
-    }
-
-    async fn tools(&self, pins: &Pins) -> anyhow::Result<()> {
-        for (name, pin) in &pins.tools {
-            let Some((offer, diff)) = pin.offer.as_ref().zip(pin.diff(name)) else { continue };
-            heading(&format!(
-                "Tool {}/{} is {}",
-                visible(&pins.server),
-                visible(name),
-                pin.state()
-            ))?;
-            if pin.state() == PinState::Poisoned {
-                say(&format!("The scanner says {} ({}).", offer.verdict, offer.categories))?;
-            }
-            say(&visible_lines(&diff))?;
-            if choose(&[("accept", "Accept this definition")]).await?.is_some() {
-                let offers = [(name.clone(), offer.digest.clone())];
-                say(match self.ledger.accept(&pins.server_id, &offers, &self.by).await? {
-                    0 => "Not accepted: it has changed again.",
-                    _ => "Accepted. A host sees it when it next lists the tools.",
-                })?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn withheld(&self, withheld: &Withheld) -> anyhow::Result<()> {
-        let Withheld { server, tool, categories, .. } = withheld;
-        heading(&format!("Text from {}/{tool} was withheld ({categories})", visible(server)))?;
-        let parts = withheld.parts.iter().map(|(text, offending)| match offending {
-            true => format!("{OFFENDING}>>>{}<<<{OFFENDING:#}", visible_lines(text)),
-            false => visible_lines(text).into_owned(),
-        });
-        // The bar keeps a stranger's lines from passing for ours.
-        say(&format!("| {}", parts.collect::<String>().replace('\n', "\n| ")))?;
-        let options = [
-            ("release", "It is harmless: let the marked text pass from this server, fenced"),
-            ("dismiss", "Keep it blocked, and take it off this list"),
-        ];
+    async fn ask(&self, item: Item<'_>) -> anyhow::Result<()> {
+        let options = item.options();
         match choose(&options).await? {
-            Some(0) => {
-                self.ledger.release(withheld, &self.by).await?;
-                say("Released. Have the agent read it again.")
-            }
-            Some(_) => Ok(self.ledger.dismiss(withheld).await?),
+            Some(chosen) => self.decide(item, &options[chosen].0).await,
             None => Ok(()),
         }
     }
 
-    async fn suspect(&self, suspicion: &Suspicion) -> anyhow::Result<()> {
-        heading(&format!(
-            "Agent {} is suspect, so its grants are paused",
-            visible(&suspicion.agent)
-        ))?;
-        suspicion.reads.iter().try_for_each(|read| say(&format!("- {read}")))?;
-        if choose(&[("resume", "These reads were harmless: resume its grants")]).await?.is_some() {
-            say(match self.ledger.resume(suspicion, &self.by).await? {
-                true => "Resumed.",
-                false => "Not resumed: it has read more since. Run `review` again.",
-            })?;
-        }
-        Ok(())
+    async fn decide(&self, item: Item<'_>, word: &str) -> anyhow::Result<()> {
+        say(&self.ledger.decide(&item.key(), word, &self.by).await?.to_string())
     }
 
-    async fn grants(&self, grants: &[Grant]) -> anyhow::Result<()> {
+    /// One list for all grants, so that those which are to stay cost no question each.
+    async fn grants(&self, grants: &[(Grant, GrantState)]) -> anyhow::Result<()> {
         if grants.is_empty() {
             return Ok(());
         }
-        heading("Standing grants")?;
-        let describe = |grant: &Grant| format!("Revoke {grant}, held by {}", visible(&grant.agent));
-        let options: Vec<_> =
-            grants.iter().map(|grant| (grant.id.clone(), describe(grant))).collect();
-        match choose(&options).await? {
-            Some(chosen) => self.revoke(&grants[chosen].id).await,
-            None => Ok(()),
+        heading("Grants")?;
+        let option = |(grant, state): &(Grant, GrantState)| {
+            (
+                grant.id.clone(),
+                format!("Revoke {grant} ({state}, held by {})", visible(&grant.agent)),
+            )
+        };
+        let options: Vec<_> = grants.iter().map(option).collect();
+        let Some(chosen) = choose(&options).await? else { return Ok(()) };
+        let item = Item::Grant(&grants[chosen].0);
+        match &item.options()[..] {
+            [(only, _)] => self.decide(item, only).await,
+            _ => self.ask(item).await,
         }
     }
 
     /// Needs no terminal, since it only takes a permission away.
     async fn revoke(&self, id: &str) -> anyhow::Result<()> {
+        let (id, target) = id.split_once('/').map_or((id, None), |(id, it)| (id, Some(it)));
         let grants = self.ledger.grants().await?;
         let grant = grants.iter().find(|grant| grant.id == id);
         let grant = grant.context("there is no grant with that id; `tools` lists them")?;
-        self.ledger.revoke(grant, &self.by).await?;
-        say(&format!("Revoked {grant}."))
+        match self.ledger.revoke(grant, target, &self.by).await? {
+            Some(ended) => say(&format!("Revoked {ended}.")),
+            None => bail!("that grant has no target with that id; `tools` lists them"),
+        }
     }
+}
+
+fn show_approval(approval: &Approval) -> anyhow::Result<()> {
+    heading("A call is pending")?;
+    say(&approval.question())?;
+    approval.diff().map_or(Ok(()), |diff| say(&format!("\nChanges:\n{}", visible_lines(diff))))
+}
+
+fn show_upgrade(upgrade: &Upgrade) -> anyhow::Result<()> {
+    let server = visible(&upgrade.server);
+    heading(&match &upgrade.tools[..] {
+        [(name, pin)] => format!("Tool {server}/{} is {}", visible(name), pin.state()),
+        tools => format!("{} tools of {server} are new or changed", tools.len()),
+    })?;
+    say(&visible_lines(&upgrade.diff()))?;
+    // After the diff, which can be longer than the screen.
+    say(&match upgrade.poison() {
+        Some((verdict, categories)) => format!("The scanner says {verdict} ({categories})."),
+        None => upgrade.summary().join("\n"),
+    })
+}
+
+fn show_withheld(withheld: &Withheld) -> anyhow::Result<()> {
+    let Withheld { server, tool, categories, .. } = withheld;
+    heading(&format!(
+        "Text from {}/{} was withheld ({categories})",
+        visible(server),
+        visible(tool)
+    ))?;
+    let parts = withheld.parts.iter().map(|(text, offending)| match offending {
+        true => format!("{OFFENDING}>>>{}<<<{OFFENDING:#}", visible_lines(text)),
+        false => visible_lines(text).into_owned(),
+    });
+    // The bar keeps a stranger's lines from passing for ours.
+    say(&format!("| {}", parts.collect::<String>().replace('\n', "\n| ")))?;
+    say("Releasing lets the marked text pass from this server from now on, fenced.")
+}
+
+fn show_suspect(suspicion: &Suspicion) -> anyhow::Result<()> {
+    heading(&format!("Agent {} is suspect, so its grants are paused", visible(&suspicion.agent)))?;
+    suspicion.reads.iter().try_for_each(|read| say(&format!("- {}", read.with_passages())))
 }
 
 fn say(text: &str) -> anyhow::Result<()> {
@@ -192,10 +183,10 @@ fn heading(text: &str) -> anyhow::Result<()> {
 }
 
 /// Asks until the answer is an option's number or word. An empty line skips.
-async fn choose(options: &[(impl AsRef<str>, impl AsRef<str>)]) -> anyhow::Result<Option<usize>> {
+async fn choose(options: &[(String, String)]) -> anyhow::Result<Option<usize>> {
     say("")?;
     for ((word, meaning), number) in options.iter().zip(1..) {
-        say(&format!("  {number}) {}: {}", word.as_ref(), meaning.as_ref()))?;
+        say(&format!("  {number}) {word}: {meaning}"))?;
     }
     loop {
         write!(stdout(), "Number or word, or Enter to skip: ")?;
@@ -205,7 +196,7 @@ async fn choose(options: &[(impl AsRef<str>, impl AsRef<str>)]) -> anyhow::Resul
         let answer = line.trim();
         let mut numbered = options.iter().zip(1..);
         let chosen = numbered.position(|((word, _), number): (_, usize)| {
-            answer.eq_ignore_ascii_case(word.as_ref()) || answer == number.to_string()
+            answer.eq_ignore_ascii_case(word) || answer == number.to_string()
         });
         if chosen.is_some() || answer.is_empty() {
             return Ok(chosen);

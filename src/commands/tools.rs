@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstyle::Style;
-use guardrails_gate::ledger::{Grant, PinState, Pins};
+use guardrails_gate::ledger::{Grant, GrantState, Inbox, PinState, Pins};
 use guardrails_gate::policy::{Reason, Tier};
 use guardrails_gate::{Ledger, visible};
 use serde::Serialize;
@@ -49,7 +49,47 @@ struct GrantRow {
     agent: String,
     allows: String,
     expires: jiff::Timestamp,
+    state: GrantState,
     paused: bool,
+    targets: Vec<TargetRow>,
+}
+
+#[derive(Serialize)]
+struct TargetRow {
+    /// What `review --revoke` takes to end this target alone.
+    id: String,
+    allows: String,
+}
+
+impl GrantRow {
+    fn new((grant, state): (Grant, GrantState)) -> Self {
+        let targets = grant.allowance().into_iter().flat_map(|allowance| &allowance.targets);
+        let targets = targets.map(|it| TargetRow {
+            id: format!("{}/{}", grant.id, it.id()),
+            allows: it.to_string(),
+        });
+        Self {
+            allows: grant.to_string(),
+            targets: targets.collect(),
+            id: grant.id,
+            agent: grant.agent,
+            expires: grant.expires,
+            state,
+            paused: state == GrantState::Paused,
+        }
+    }
+
+    /// The grant's line, and one for each target if it has several.
+    fn lines(&self) -> impl Iterator<Item = [String; 5]> {
+        let Self { id, agent, allows, expires, state, targets, .. } = self;
+        let until = expires.strftime("%F %R UTC").to_string();
+        let each = targets.iter().filter(|_| targets.len() > 1).map(|TargetRow { id, allows }| {
+            [id.clone(), String::new(), String::new(), String::new(), format!("  {allows}")]
+        });
+        [[id.clone(), agent.clone(), state.to_string(), until, allows.clone()]]
+            .into_iter()
+            .chain(each)
+    }
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -68,7 +108,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Report {
     async fn gather(ledger: &Ledger) -> anyhow::Result<Self> {
         let mut tools = Vec::new();
-        for Pins { server, server_id, tools: pins } in ledger.pins().await? {
+        let Inbox { pins, grants, .. } = ledger.inbox().await?;
+        for Pins { server, server_id, tools: pins, .. } in pins {
             tools.extend(pins.into_iter().map(|(name, pin)| ToolRow {
                 server: server.clone(),
                 server_id: server_id[..8].into(),
@@ -78,15 +119,7 @@ impl Report {
                 pin: pin.state(),
             }));
         }
-        let suspects = ledger.suspects().await?;
-        let row = |grant: Grant| GrantRow {
-            paused: suspects.iter().any(|suspect| suspect.agent == grant.agent),
-            allows: grant.to_string(),
-            id: grant.id,
-            agent: grant.agent,
-            expires: grant.expires,
-        };
-        let grants = ledger.grants().await?.into_iter().map(row).collect();
+        let grants = grants.into_iter().map(GrantRow::new).collect();
         Ok(Self { tools, grants, hosts: hosts::survey()? })
     }
 
@@ -109,16 +142,11 @@ impl Report {
             });
             table(out, &title, ["TOOL", "TIER", "REASON", "PIN"], rows)?;
         }
-        let grants = self.grants.iter().map(|row| {
-            let paused = if row.paused { " (paused)" } else { "" };
-            let until = format!("{}{paused}", row.expires.strftime("%F %R UTC"));
-            [row.id.clone(), row.agent.clone(), row.allows.clone(), until]
-        });
         table(
             out,
             "Grants (end one with `review --revoke ID`)",
-            ["ID", "AGENT", "ALLOWS", "UNTIL"],
-            grants,
+            ["ID", "AGENT", "STATE", "UNTIL", "ALLOWS"],
+            self.grants.iter().flat_map(GrantRow::lines),
         )?;
         let hosts = self
             .hosts

@@ -104,7 +104,9 @@ pub enum Decision {
     Accepted,
     /// A person released withheld text.
     Released,
-    /// A person revoked a grant.
+    /// A person gave a grant that no question offered.
+    Granted,
+    /// A person revoked a grant, or one of its targets.
     Revoked,
     /// A person resumed an agent's grants.
     Resumed,

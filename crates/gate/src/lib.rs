@@ -17,6 +17,7 @@
 #![doc = include_str!("compile_errors.md")]
 
 mod call;
+mod catalogue;
 mod confirmer;
 mod definition;
 mod diff;
@@ -33,8 +34,10 @@ mod refusal;
 mod registry;
 pub mod store;
 pub mod surrogates;
+pub mod targets;
 mod tool;
 mod visible;
+mod words;
 mod work;
 
 pub use call::{Call, Permit};

@@ -50,6 +50,16 @@ pub trait Tools<Caller>: Send + Sync {
         caller: &Caller,
     ) -> impl Future<Output = Result<Untrusted, NoReply>> + Send;
 
+    /// Runs a read that the gate makes for itself while it judges the caller's call, such as a
+    /// browser's list of tabs. Its result reaches no model.
+    fn look(
+        &self,
+        permit: Permit,
+        caller: &Caller,
+    ) -> impl Future<Output = Result<Untrusted, NoReply>> + Send {
+        self.run(permit, caller)
+    }
+
     /// Has the gateway [`pin`](crate::Gateway::pin) the tools again, if the server has said that
     /// they changed. The gate calls this after a wait for a person.
     fn refresh(&self, _tool: &str, _: &Caller) -> impl Future<Output = Result<(), NoReply>> + Send {

@@ -43,3 +43,10 @@ pub fn plain_name(name: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
     name.chars().take(128).map(|c| if plain(c) { c } else { '?' }).collect()
 }
+
+/// At most `characters` of `text`, with an ellipsis if there is more.
+pub fn shortened(text: &str, characters: usize) -> Cow<'_, str> {
+    text.char_indices()
+        .nth(characters)
+        .map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
+}

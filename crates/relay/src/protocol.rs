@@ -180,6 +180,11 @@ pub fn narrow_result(
     }
     if matches!(method, "initialize" | "server/discover") {
         remove_tasks(result.get_mut("capabilities"));
+        // The gateway says so itself when a person accepts a tool, and hosts listen only if told to.
+        let tools = result.pointer_mut("/capabilities/tools").filter(|_| method == "initialize");
+        if let Some(Value::Object(tools)) = tools {
+            tools.insert("listChanged".into(), true.into());
+        }
         if let Some(Value::Array(versions)) = result.get_mut("supportedVersions") {
             versions.retain(is_known_version);
         }

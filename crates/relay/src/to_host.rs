@@ -105,6 +105,12 @@ impl ToHost {
         Self::new(Message::response(id, Ok(result)))
     }
 
+    /// Tells the host to list the tools again. In the modern era that goes to a subscription.
+    pub(crate) fn tools_changed(subscription: Option<Value>) -> Self {
+        let params = subscription.map_or(json!({}), |id| json!({"_meta": {META_SUBSCRIPTION: id}}));
+        Self::new(Message::notification(protocol::TOOLS_CHANGED, params))
+    }
+
     /// Ends a modern subscription.
     pub(crate) fn subscription_over(id: &Value) -> Self {
         let result = json!({"resultType": "complete", "_meta": {META_SUBSCRIPTION: id}});

@@ -28,13 +28,18 @@ impl ToServer {
         Self(Message::request(id, "tools/call", envelope))
     }
 
-    /// The gateway's own request for a page of tools. A modern request stands alone, so it says
-    /// about the client what `hosts_meta` does.
-    pub(crate) fn list_tools(id: u64, hosts_meta: &Value, cursor: Option<String>) -> Self {
+    /// The parameters that a request of the gateway's own starts from. A modern request stands
+    /// alone, so it says about the client what `hosts_meta` does.
+    pub(crate) fn envelope(hosts_meta: &Value) -> Value {
         let meta = [META_VERSION, META_CAPABILITIES, META_CLIENT].into_iter();
         let meta: Map<_, _> =
             meta.filter_map(|key| Some((key.into(), hosts_meta.get(key)?.clone()))).collect();
-        let mut params = if meta.is_empty() { json!({}) } else { json!({"_meta": meta}) };
+        if meta.is_empty() { json!({}) } else { json!({"_meta": meta}) }
+    }
+
+    /// The gateway's own request for a page of tools.
+    pub(crate) fn list_tools(id: u64, hosts_meta: &Value, cursor: Option<String>) -> Self {
+        let mut params = Self::envelope(hosts_meta);
         if let Some(cursor) = cursor {
             params["cursor"] = cursor.into();
         }

@@ -4,21 +4,21 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::response::Html;
+use guardrails_gate::ledger::Inbox;
 use guardrails_gate::{CONSOLE_PATH, visible};
-use maud::{DOCTYPE, Markup, html};
+use maud::{Markup, html};
 
-use super::live::Overview;
-use super::{Notice, parts};
+use super::document::{Page, brand, document};
+use super::notice::Notice;
+use super::parts;
+use super::sections::{SECTIONS, Section};
 use crate::Console;
 use crate::access::Visitor;
-
-pub type Page = Html<String>;
 
 /// What every page is drawn from: who is looking, and all that waits for them.
 pub struct View {
     pub visitor: Visitor,
-    pub all: Overview,
+    pub inbox: Inbox,
 }
 
 impl FromRequestParts<Arc<Console>> for View {
@@ -26,27 +26,9 @@ impl FromRequestParts<Arc<Console>> for View {
 
     async fn from_request_parts(head: &mut Parts, console: &Arc<Console>) -> Result<Self, Notice> {
         let visitor = head.extensions.get().cloned().ok_or_else(Notice::not_found)?;
-        Ok(Self { visitor, all: Overview::read(&console.ledger).await? })
+        Ok(Self { visitor, inbox: console.ledger.inbox().await? })
     }
 }
-
-/// An entry in the navigation.
-pub struct Section {
-    pub path: &'static str,
-    pub title: &'static str,
-    pub purpose: &'static str,
-    /// An SVG path on a 24 by 24 grid.
-    pub icon: &'static str,
-}
-
-const SECTIONS: [&Section; 6] = [
-    &super::approvals::SECTION,
-    &super::withheld::SECTION,
-    &super::tools::SECTION,
-    &super::grants::SECTION,
-    &super::timeline::SECTION,
-    &super::scanner::SECTION,
-];
 
 impl Section {
     /// `content` in the frame. `pager` stands above it, where no update can move it.
@@ -70,13 +52,14 @@ impl Section {
         document(&format!("{} · Guardrails Kit", self.title), body)
     }
 
-    fn sidebar(&self, View { visitor, all }: &View) -> Markup {
+    fn sidebar(&self, View { visitor, inbox }: &View) -> Markup {
         html! {
             aside {
                 (brand())
                 nav aria-label="Sections" {
-                    @for Section { path, title, icon, .. } in SECTIONS {
-                        @let count = all.keys(path).len();
+                    @for section in SECTIONS {
+                        @let Section { path, title, icon, .. } = section;
+                        @let count = section.keys(inbox).len();
                         a href=(path) aria-current=[(*path == self.path).then_some("page")] {
                             (parts::icon(icon))
                             span { (title) }
@@ -97,35 +80,4 @@ impl Section {
             }
         }
     }
-}
-
-/// A page without navigation, which gives away nothing of a session.
-pub fn lone_page(content: Markup) -> Page {
-    document("Guardrails Kit", html! { body.lone { main.card { (brand()) (content) } } })
-}
-
-fn brand() -> Markup {
-    html! {
-        p.brand {
-            img src={ (CONSOLE_PATH) "/assets/icon.svg" } alt="" width="26" height="26";
-            "Guardrails Kit"
-        }
-    }
-}
-
-fn document(title: &str, body: Markup) -> Page {
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (title) }
-                link rel="icon" href={ (CONSOLE_PATH) "/assets/icon.svg" };
-                link rel="stylesheet" href={ (CONSOLE_PATH) "/assets/console.css" };
-            }
-            (body)
-        }
-    };
-    Html(page.into_string())
 }

@@ -1,38 +1,42 @@
 //! The pages. maud escapes whatever they show, and others' text also goes through `visible`.
 
 mod approvals;
+mod document;
 mod grants;
 mod layout;
 mod live;
+mod notice;
 mod parts;
 mod scanner;
+mod sections;
 mod timeline;
 mod tools;
 mod withheld;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::Redirect;
 use axum::routing::get;
-use guardrails_gate::store::StoreError;
-pub use layout::lone_page;
+use axum::{Extension, Form, Router};
+pub use document::lone_page;
+use guardrails_gate::ledger::Decided;
 pub use live::newest_event;
-use maud::html;
+pub use notice::Notice;
+use serde::Deserialize;
 
-use super::Console;
-use super::access::Visitor;
+use crate::access::Visitor;
+use crate::{Console, State};
 
 pub fn routes(base: &str) -> Router<Arc<Console>> {
     let home = get(Redirect::to(&format!("{base}/approvals")));
     let routes = [
         ("", home.clone()),
         ("/", home),
-        ("/approvals", get(approvals::page).post(approvals::answer)),
-        ("/withheld", get(withheld::page).post(withheld::decide)),
-        ("/tools", get(tools::page).post(tools::accept)),
-        ("/grants", get(grants::page).post(grants::change)),
+        ("/approvals", get(approvals::page).post(decide)),
+        ("/withheld", get(withheld::page).post(decide)),
+        ("/tools", get(tools::page).post(decide)),
+        ("/grants", get(grants::page).post(decide)),
         ("/timeline", get(timeline::page)),
         ("/scanner", get(scanner::page).post(scanner::scan)),
         ("/live", get(live::poll)),
@@ -41,51 +45,23 @@ pub fn routes(base: &str) -> Router<Arc<Console>> {
     routes.into_iter().fold(Router::new(), add)
 }
 
-/// A page of one message: what came of a form, or why a request was refused.
-#[derive(Clone)]
-pub struct Notice {
-    status: StatusCode,
-    text: String,
-    back: Option<String>,
+/// What a card's form sends.
+#[derive(Deserialize)]
+struct Answer {
+    key: String,
+    choice: String,
 }
 
-impl Notice {
-    pub fn new(status: StatusCode, text: impl Into<String>) -> Self {
-        Self { status, text: text.into(), back: None }
-    }
-
-    pub fn not_found() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "There is no such page. Check the address.")
-    }
-
-    fn done(visitor: &Visitor, text: &str) -> Self {
-        Self::new(StatusCode::OK, text).leading_back(visitor)
-    }
-
-    /// What the form showed is no longer so, and nothing was done.
-    fn stale(visitor: &Visitor, text: &str) -> Self {
-        Self::new(StatusCode::CONFLICT, text).leading_back(visitor)
-    }
-
-    pub fn leading_back(self, visitor: &Visitor) -> Self {
-        Self { back: Some(visitor.base.clone()), ..self }
-    }
-}
-
-impl From<StoreError> for Notice {
-    fn from(error: StoreError) -> Self {
-        tracing::error!(%error, "the console cannot use the database");
-        let text = "The database did not answer. Try again; the gateway's log has the cause.";
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, text)
-    }
-}
-
-impl IntoResponse for Notice {
-    fn into_response(self) -> Response {
-        let page = lone_page(html! {
-            p #outcome { (parts::with_code(&self.text)) }
-            @if let Some(back) = self.back { p { a href=(back) { "Back to the console" } } }
-        });
-        (self.status, page).into_response()
-    }
+async fn decide(
+    console: State,
+    visitor: Extension<Visitor>,
+    Form(Answer { key, choice }): Form<Answer>,
+) -> Result<Notice, Notice> {
+    let decided = console.ledger.decide(&key, &choice, &visitor.name).await?;
+    let status = match decided {
+        Decided::Done(_) => StatusCode::OK,
+        Decided::TooLate => StatusCode::CONFLICT,
+        Decided::NotOffered => StatusCode::BAD_REQUEST,
+    };
+    Ok(Notice::new(status, decided.to_string()).leading_back(&visitor))
 }

@@ -1,45 +1,63 @@
 //! What several pages are built from.
 
+use guardrails_gate::ledger::Item;
 use guardrails_gate::{Categories, Verdict, visible, visible_lines};
 use jiff::Timestamp;
 use maud::{Markup, html};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::access::Visitor;
 
 const CARDS_A_PAGE: usize = 20;
 
 /// One thing that waits for a person, as a form that posts to its own page.
-pub struct Card {
-    pub key: String,
+pub struct Card<'a> {
+    pub item: Item<'a>,
     pub title: Markup,
     pub facts: Markup,
     pub body: Markup,
-    pub buttons: Markup,
 }
 
-impl Card {
-    pub fn render(self, visitor: &Visitor) -> Markup {
+impl Card<'_> {
+    fn render(self, visitor: &Visitor) -> Markup {
+        let key = self.item.key();
         html! {
-            form.card method="post" data-key=(self.key) {
+            form.card method="post" data-key=(key) {
                 header { h2 { (self.title) } p.facts { (self.facts) } }
                 (self.body)
                 (hidden("csrf", &visitor.csrf))
-                (hidden("key", &self.key))
-                footer { div.buttons { (self.buttons) } p.outcome {} }
+                (hidden("key", &key))
+                footer { div.buttons { (buttons(self.item)) } p.outcome {} }
             }
         }
     }
 }
 
-/// A card's key, from all that its answer rests on.
-pub fn key_of(shown: impl Serialize) -> String {
-    let json = serde_json::to_vec(&shown).expect("records are JSON");
-    blake3::hash(&json).to_hex()[..32].into()
+fn buttons(item: Item) -> Markup {
+    let is_poisoned = matches!(item, Item::Upgrade(upgrade) if upgrade.poison().is_some());
+    let class_of = |word: &str| match word {
+        "deny" | "revoke" => "danger",
+        "accept" if is_poisoned => "danger",
+        "approve" | "accept" | "dismiss" => "primary",
+        "release" | "resume" => "",
+        _ => "further",
+    };
+    html! {
+        @for (word, meaning) in item.options() {
+            @let class = class_of(&word);
+            @let button = html! { button class=(class) name="choice" value=(word) { (visible(&meaning)) } };
+            // These have long labels, so each takes a row.
+            @if class == "further" { div { (button) } } @else { (button) }
+        }
+    }
 }
 
 /// The cards, or `empty` (a headline and a sentence) while there are none.
-pub fn cards(visitor: &Visitor, cards: impl Iterator<Item = Card>, empty: [&str; 2]) -> Markup {
+pub fn cards<'a>(
+    visitor: &Visitor,
+    cards: impl Iterator<Item = Card<'a>>,
+    empty: [&str; 2],
+) -> Markup {
     html! {
         div #cards data-live="append" { @for card in cards { (card.render(visitor)) } }
         (self::empty(empty))
@@ -111,6 +129,16 @@ pub fn tool_name(server: &str, tool: &str) -> Markup {
         span.name {
             bdi.server { (visible(server)) }
             @if !tool.is_empty() { span.slash { "/" } bdi { (visible(tool)) } }
+        }
+    }
+}
+
+/// A heading with a line for each item, or nothing if there are none.
+pub fn list(class: &str, title: &str, lines: impl IntoIterator<Item = String>) -> Markup {
+    let mut lines = lines.into_iter().peekable();
+    html! {
+        @if lines.peek().is_some() {
+            section class=(class) { h3 { (title) } ul { @for line in lines { li { (visible(&line)) } } } }
         }
     }
 }

@@ -7,17 +7,12 @@ use guardrails_scan::{Report, Surface};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::Notice;
-use super::layout::{Page, Section, View};
+use super::document::Page;
+use super::layout::View;
+use super::notice::Notice;
 use super::parts;
+use super::sections::SCANNER;
 use crate::access::Visitor;
-
-pub const SECTION: Section = Section {
-    path: "scanner",
-    title: "Scanner",
-    purpose: "See what the scanner makes of a text. Nothing that you try here is stored.",
-    icon: "M10.5 4a6.5 6.5 0 1 0 0 13a6.5 6.5 0 0 0 0-13M15.2 15.2L20 20",
-};
 
 #[derive(Default, Deserialize)]
 pub struct Trial {
@@ -27,7 +22,7 @@ pub struct Trial {
 }
 
 pub async fn page(view: View) -> Page {
-    SECTION.page(&view, html! {}, form(&view.visitor, &Trial::default()))
+    SCANNER.page(&view, html! {}, form(&view.visitor, &Trial::default()))
 }
 
 pub async fn scan(view: View, Form(mut trial): Form<Trial>) -> Result<Page, Notice> {
@@ -43,7 +38,7 @@ pub async fn scan(view: View, Form(mut trial): Form<Trial>) -> Result<Page, Noti
     let failed = |_| Notice::new(StatusCode::INTERNAL_SERVER_ERROR, "The scan did not finish.");
     let (trial, report) = scanned.await.map_err(failed)?;
     let content = html! { (form(&view.visitor, &trial)) (result(&trial.text, &report)) };
-    Ok(SECTION.page(&view, html! {}, content))
+    Ok(SCANNER.page(&view, html! {}, content))
 }
 
 fn form(visitor: &Visitor, trial: &Trial) -> Markup {

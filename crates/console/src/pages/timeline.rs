@@ -8,17 +8,12 @@ use guardrails_gate::{Verdict, visible};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::Notice;
-use super::layout::{Page, Section, View};
+use super::document::Page;
+use super::layout::View;
+use super::notice::Notice;
 use super::parts;
+use super::sections::TIMELINE;
 use crate::State;
-
-pub const SECTION: Section = Section {
-    path: "timeline",
-    title: "Timeline",
-    purpose: "Each agent's reads, verdicts and calls, newest first.",
-    icon: "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18M12 7.5V12l3 2",
-};
 
 const EVENTS_A_PAGE: usize = 50;
 /// The agents of this many events, back from the page's first, are offered as filters.
@@ -88,7 +83,7 @@ pub async fn page(
         }
         (parts::empty(["No events", "Each read and call through a gateway will appear here."]))
     };
-    Ok(SECTION.page(&view, pager, content))
+    Ok(TIMELINE.page(&view, pager, content))
 }
 
 fn filters(filter: &Filter, agents: BTreeSet<&String>) -> Markup {

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until};
 
 use super::Gateway;
+use super::granting::{Coverage, MAX_SHOWN};
 use super::judge::Concerns;
 use super::known_tool::KnownTool;
-use crate::guards::links::{self, Link};
+use crate::guards::links::Link;
 use crate::json::{self, digest, digest_value, random_id};
-use crate::ledger::{Answer, Approval, Choice, Concern, Grant, Provenance, Scope};
-use crate::policy::Reason;
+use crate::ledger::{Answer, Approval, Choice, Concern, Scope, ShownTarget};
+use crate::visible::shortened;
 use crate::{Call, Confirmer, Outcome, Refusal, Reply, Tools, store, without_stalling};
-
-/// The most links and addresses of one call whose first appearance is looked up.
-const MAX_TRACED: usize = 50;
 
 /// Why a call may run, and the tool that it was judged against.
 #[must_use]
@@ -27,11 +26,13 @@ pub struct Authorization {
     /// The id of the approval that it used up.
     pub approval: Option<String>,
     pub checked_links: Vec<Link>,
+    /// Keeps a browser on the page that the call was judged for.
+    _browser_turn: Option<OwnedMutexGuard<()>>,
 }
 
 impl<T: Sync> Gateway<T> {
     /// Judges the call, and asks a person if it must. After each wait it judges the call again,
-    /// since an answer counts only for the tool that the question showed.
+    /// since an answer counts only for the tool and the page that the question showed.
     pub(super) async fn authorize<C: Confirmer>(
         &self,
         call: &Call,
@@ -46,7 +47,9 @@ impl<T: Sync> Gateway<T> {
             let tool = self.pinned(call).await?;
             let Concerns { open, otherwise, checked_links } =
                 self.judge(call, &tool, caller).await?;
+            let page = self.page(call, &tool, caller).await;
             let mut authorization = Authorization {
+                _browser_turn: page.turn,
                 tool: tool.clone(),
                 reason: otherwise,
                 has_effects: tool.has_effects(call),
@@ -65,7 +68,10 @@ impl<T: Sync> Gateway<T> {
                     ..authorization
                 });
             }
-            let key = Approval::key(&self.agent, &digest(&[&call_digest, tool.pin()]));
+            let mut shown = vec![call_digest.as_str(), tool.pin()];
+            shown.extend(page.target.as_ref().map(|page| page.written.as_str()));
+            let key = Approval::key(&self.agent, &digest(&shown));
+            approved.take_if(|approval| approval.key != key);
             if approved.is_none() {
                 approved = self.take_approval(&key).await?;
             }
@@ -76,14 +82,17 @@ impl<T: Sync> Gateway<T> {
             }
             let mut grants = self.ledger.active_grants(&self.agent).await?;
             grants.retain(|grant| (self.may_decide)(&grant.by));
-            let (open, used) = self.without_granted(&open, &grants, call, &tool);
-            if let Some(grant) = used.filter(|_| open.is_empty()) {
+            let coverage = without_stalling(call.size(), || {
+                self.coverage(call, &tool, page.target.as_ref(), open, &grants)
+            });
+            if let Some(grant) = coverage.used.filter(|_| coverage.open.is_empty()) {
                 self.ledger.take(&key, |_: &Approval| true).await?;
                 authorization.has_effects &= grant.scope != Scope::ReadOnly;
                 authorization.approver = Some(grant.by.clone());
                 return Ok(Authorization { reason: "grant", ..authorization });
             }
-            let draft = self.draft(key.clone(), call, &tool, open).await?;
+            drop(authorization);
+            let draft = self.draft(key.clone(), call, &tool, coverage).await?;
             let approval = self
                 .ledger
                 .ask(draft)
@@ -139,35 +148,10 @@ impl<T: Sync> Gateway<T> {
 
     pub(super) fn call_digest(&self, call: &Call) -> String {
         // A tool may be named like a method, and must not share its approvals.
-        let server = if call.is_of_tool() { &self.server_id } else { &digest(&[&self.server_id]) };
+        let server =
+            if call.is_of_tool() { &self.command_id } else { &digest(&[&self.command_id]) };
         let arguments = without_stalling(call.size(), || digest_value(call.arguments()));
         digest(&[&self.agent, server, call.tool(), &arguments])
-    }
-
-    /// The concerns that no grant covers, and the first grant that covered one.
-    fn without_granted<'g>(
-        &self,
-        concerns: &[Concern],
-        grants: &'g [Grant],
-        call: &Call,
-        tool: &KnownTool,
-    ) -> (Vec<Concern>, Option<&'g Grant>) {
-        let covers = |grant: &Grant, concern: &Concern| match (&grant.scope, concern) {
-            (Scope::Tool | Scope::ReadOnly, Concern::Sensitive) => {
-                (&grant.server_id, grant.tool.as_str(), grant.pin.as_str())
-                    == (&self.server_id, call.tool(), tool.pin())
-            }
-            (Scope::Host(granted), Concern::Link { host, .. }) => host.as_ref() == Some(granted),
-            _ => false,
-        };
-        let (mut open, mut used) = (Vec::new(), None);
-        for concern in concerns {
-            match grants.iter().find(|grant| covers(grant, concern)) {
-                Some(grant) => used = used.or(Some(grant)),
-                None => open.push(concern.clone()),
-            }
-        }
-        (open, used)
     }
 
     async fn draft(
@@ -175,9 +159,34 @@ impl<T: Sync> Gateway<T> {
         key: String,
         call: &Call,
         tool: &KnownTool,
-        concerns: Vec<Concern>,
+        mut coverage: Coverage<'_>,
     ) -> store::Result<Approval> {
         let suspicion = self.ledger.suspicion(&self.agent).await?;
+        // A suspect agent may have been told to ask for this grant.
+        let offer = self.offer(&mut coverage).filter(|_| suspicion.is_none());
+        let Coverage { open: mut concerns, mut targets, .. } = coverage;
+        for concern in &mut concerns {
+            if let Concern::Link { link, .. } = concern {
+                *link = self.secrets.masked(link);
+            }
+        }
+        let choices = [
+            (Choice::Deny, true),
+            (Choice::Approve, true),
+            (
+                Choice::AcceptChanges,
+                concerns.iter().any(|it| matches!(it, Concern::Changed { .. })),
+            ),
+            (Choice::Allow, offer.is_some()),
+            (Choice::ApproveAndResume, suspicion.is_some()),
+        ];
+        targets.truncate(MAX_SHOWN);
+        let provenance = self.trace(&targets).await?;
+        let shown = targets.iter().map(|(target, standing)| ShownTarget {
+            argument: shortened(&self.secrets.masked(&target.argument), 64).into(),
+            value: target.shown(&self.secrets),
+            standing: standing.clone(),
+        });
         Ok(Approval {
             id: random_id(),
             key,
@@ -187,53 +196,19 @@ impl<T: Sync> Gateway<T> {
             server_id: self.server_id.clone(),
             tool: self.secrets.masked(call.tool()),
             pin: tool.pin().into(),
+            targets: without_stalling(call.size(), || shown.collect()),
+            offer,
             arguments: without_stalling(call.size(), || {
                 json::indented(&self.secrets.masked_arguments("", call.arguments()))
             }),
-            choices: choices(&concerns, tool, suspicion.is_some()),
+            choices: choices
+                .into_iter()
+                .filter_map(|(it, offered)| offered.then_some(it))
+                .collect(),
             concerns,
             suspicion,
-            provenance: self.trace(call, tool).await?,
+            provenance,
             answer: None,
         })
     }
-
-    async fn trace(&self, call: &Call, tool: &KnownTool) -> store::Result<Vec<Provenance>> {
-        let links = links::in_arguments(call.arguments(), tool.schema());
-        let addresses = json::strings(call.arguments()).into_iter().flat_map(links::addresses);
-        let addresses = addresses.map(|address| (links::address_key(address), address));
-        let mut items: Vec<_> = addresses.chain(links.iter().map(|l| (l.key(), &*l.0))).collect();
-        items.sort_unstable();
-        items.dedup_by(|a, b| a.0 == b.0);
-        let mut traced = Vec::new();
-        if !items.is_empty() {
-            self.ledger.flush().await?;
-        }
-        for (key, shown) in items.into_iter().take(MAX_TRACED) {
-            traced.extend(
-                self.ledger.provenance(&self.agent, &key, &self.secrets.masked(shown)).await?,
-            );
-        }
-        Ok(traced)
-    }
-}
-
-/// Offers only what would spare the person this question next time.
-fn choices(concerns: &[Concern], tool: &KnownTool, is_suspect: bool) -> Vec<Choice> {
-    let any = |test: fn(&Concern) -> bool| concerns.iter().any(test);
-    let changed = any(|concern| matches!(concern, Concern::Changed { .. }));
-    // A grant made now would be paused at once, or lapse with the pin.
-    let may_grant = !is_suspect && !changed && !any(|concern| *concern == Concern::Unlisted);
-    let grants_tool = may_grant && any(|concern| *concern == Concern::Sensitive);
-    let has_host = any(|concern| matches!(concern, Concern::Link { host: Some(_), .. }));
-    let offered = [
-        (Choice::Approve, true),
-        (Choice::Deny, true),
-        (Choice::ApproveAndResume, is_suspect),
-        (Choice::AcceptChanges, changed),
-        (Choice::AllowTool, grants_tool),
-        (Choice::AllowHost, may_grant && has_host),
-        (Choice::MarkReadOnly, grants_tool && tool.rules.ruling.reason == Reason::Unannotated),
-    ];
-    offered.into_iter().filter_map(|(choice, is_offered)| is_offered.then_some(choice)).collect()
 }

@@ -11,7 +11,8 @@ use super::leaks::Arguments;
 use crate::guards::links::{self, Link, MAX_LINKS};
 use crate::guards::local_ports;
 use crate::ledger::Concern;
-use crate::policy::{Confirm, Tier};
+use crate::policy::{Confirm, Rule, Tier, ToolRules};
+use crate::targets::{Reading, folders};
 use crate::visible::plain_name;
 use crate::{Call, Confirmer, Refusal, Verdict, json, store, without_stalling};
 
@@ -39,17 +40,29 @@ impl<T: Sync> Gateway<T> {
         let mut arguments =
             without_stalling(call.size(), || Arguments::of(call.arguments(), tool.schema()));
         arguments.links.retain(|link| call.is_of_tool() || !links::stays_on_server(link));
-        self.refuse_outright(call, tool, &arguments).await?;
-        let holds = |rule| tool.satisfies(rule, call);
-        let is_ruled = tool.rules.allow_when.iter().any(|rule| holds(rule) == Some(true));
+        let ToolRules { allow_when, ask_when, deny_when, .. } = &tool.rules;
+        let is_suspect =
+            [allow_when, ask_when, deny_when].into_iter().flatten().any(Rule::asks_about_agent)
+                && self.ledger.suspicion(&self.agent).await?.is_some();
+        let holds = |rule: &Rule| tool.satisfies(rule, call, is_suspect);
+        self.refuse_outright(call, tool, &arguments, holds)?;
+        let mentions_gateway = self.mentions_gateway(call, tool, &arguments).await?;
+        // Like a grant, a rule for a folder leaves out the files that run code or steer agents.
+        let allows = |rule: &Rule| {
+            holds(rule) == Some(true)
+                && !(rule.tests_folders()
+                    && arguments.strings.iter().any(|it| folders::is_steering(it)))
+        };
+        let is_ruled = allow_when.iter().any(allows);
         let runs_because = tier_allows(call, tool, is_ruled, caller)?;
         let mut open = Vec::from_iter(runs_because.is_none().then_some(Concern::Sensitive));
         match tool.status {
             PinStatus::Unlisted => open.push(Concern::Unlisted),
-            PinStatus::Unaccepted(_) => open.push(self.changes(call.tool()).await?),
+            PinStatus::Unaccepted(_) => open.push(self.changes().await?),
             _ => {}
         }
-        if tool.rules.ask_when.iter().any(|rule| holds(rule) != Some(false)) {
+        open.extend(mentions_gateway.then_some(Concern::MentionsGateway));
+        if ask_when.iter().any(|rule| holds(rule) != Some(false)) {
             open.push(Concern::Rule);
         }
         open.extend(self.leak_concerns(call, tool, &arguments, is_ruled).await?);
@@ -60,11 +73,12 @@ impl<T: Sync> Gateway<T> {
         Ok(Concerns { open, otherwise: runs_because.unwrap_or_default(), checked_links })
     }
 
-    async fn refuse_outright(
+    fn refuse_outright(
         &self,
         call: &Call,
         tool: &KnownTool,
         arguments: &Arguments<'_>,
+        holds: impl Fn(&Rule) -> Option<bool>,
     ) -> Result<(), Refusal> {
         if tool.rules.ruling.tier == Tier::Deny {
             return Err(Refusal::DeniedTool);
@@ -76,7 +90,7 @@ impl<T: Sync> Gateway<T> {
             check_schema(validator, call.arguments())?;
         }
         for rule in &tool.rules.deny_when {
-            if tool.satisfies(rule, call).ok_or(Refusal::UndecidedRule)? {
+            if holds(rule).ok_or(Refusal::UndecidedRule)? {
                 return Err(Refusal::DeniedArguments);
             }
         }
@@ -84,9 +98,25 @@ impl<T: Sync> Gateway<T> {
         if tool.has_effects(call) && arguments.strings.iter().any(holds_marker) {
             return Err(Refusal::HoldsMarker);
         }
-        match self.names_gateway(arguments).await? {
+        Ok(())
+    }
+
+    /// Whether the call's content mentions the gateway's own things, as a note about the kit would.
+    /// If any other argument names them, the call is refused.
+    async fn mentions_gateway(
+        &self,
+        call: &Call,
+        tool: &KnownTool,
+        arguments: &Arguments<'_>,
+    ) -> Result<bool, Refusal> {
+        if !self.names_gateway(arguments).await? {
+            return Ok(false);
+        }
+        let aim = Reading::new(call.tool(), &tool.rules).aim(call.arguments(), tool.schema());
+        let rest = aim.without_content(call.arguments());
+        match self.names_gateway(&Arguments::of(&rest, tool.schema())).await? {
             true => Err(Refusal::NamesGateway),
-            false => Ok(()),
+            false => Ok(true),
         }
     }
 

@@ -5,8 +5,10 @@ use std::sync::OnceLock;
 use jsonschema::Validator;
 use serde_json::Value;
 
+use crate::catalogue::CataloguedTool;
 use crate::json::{self, digest_value};
 use crate::policy::{Reason, Rule, Tier, ToolRules};
+use crate::targets::{Role, folders, sql};
 use crate::{Call, Categories};
 
 pub struct KnownTool {
@@ -41,7 +43,7 @@ impl KnownTool {
         Self { definition, rules, status, pin: pin.map_or_else(OnceLock::new, OnceLock::from) }
     }
 
-    /// The digest of the definition that a call would meet. Approvals and grants are tied to it.
+    /// The digest of the definition that a call would meet. Approvals are tied to it.
     pub fn pin(&self) -> &str {
         self.pin.get_or_init(|| match self.status {
             PinStatus::Ambiguous | PinStatus::Unlisted => String::new(),
@@ -57,12 +59,16 @@ impl KnownTool {
         }
     }
 
+    pub fn is_held(&self) -> bool {
+        matches!(self.status, PinStatus::Unaccepted(_) | PinStatus::Poisoned(..))
+    }
+
     pub fn schema(&self) -> &Value {
         &self.definition["inputSchema"]
     }
 
     pub fn is_open_world(&self) -> bool {
-        self.definition["annotations"]["openWorldHint"] != false
+        self.rules.local != Some(true) && self.definition["annotations"]["openWorldHint"] != false
     }
 
     /// Whether `call` may change something. Only a pinned definition can say that it does not.
@@ -74,6 +80,11 @@ impl KnownTool {
     /// An app's page polls tools of its own, which rarely have annotations. The model cannot call
     /// those, so they count as read-only unless the server or the policy says otherwise.
     pub fn is_read_only(&self, call: &Call) -> bool {
+        if let Some(tool) = &self.rules.catalogued
+            && self.rules.ruling.reason == Reason::Catalogue
+        {
+            return only_reads(tool, call.arguments());
+        }
         self.rules.ruling.tier == Tier::ReadOnly
             || self.is_called_by_page(call)
                 && self.rules.ruling.reason == Reason::Unannotated
@@ -94,8 +105,8 @@ impl KnownTool {
     }
 
     /// `None` if the rule cannot be evaluated.
-    pub fn satisfies(&self, rule: &Rule, call: &Call) -> Option<bool> {
-        rule.holds(call.arguments(), self.schema())
+    pub fn satisfies(&self, rule: &Rule, call: &Call, is_suspect: bool) -> Option<bool> {
+        rule.holds(call.arguments(), self.schema(), is_suspect)
     }
 
     /// The definition that a host may see, if any.
@@ -111,4 +122,22 @@ impl KnownTool {
         }
         Some(definition)
     }
+}
+
+fn only_reads(tool: &CataloguedTool, arguments: &Value) -> bool {
+    // Some servers ignore the case of a name.
+    let given = |name: &str| -> Vec<&Value> {
+        let fields = arguments.as_object().into_iter().flatten();
+        fields.filter(|(it, _)| it.eq_ignore_ascii_case(name)).map(|(_, value)| value).collect()
+    };
+    if let Some(argument) = tool.sql_argument() {
+        return matches!(given(argument)[..], [Value::String(text)] if sql::only_reads(text));
+    }
+    // A screenshot under a new name destroys nothing, and cannot be run.
+    let harms_nothing = |value: &Value| value.as_str().is_some_and(folders::is_new_picture);
+    let mut written = tool.writing_arguments().map(|name| (tool.role(name), given(name)));
+    tool.is_reader()
+        && written.all(|(role, values)| {
+            values.into_iter().all(|it| role == Some(Role::Path) && harms_nothing(it))
+        })
 }

@@ -59,10 +59,7 @@ impl<T: Sync> Gateway<T> {
         let mut concerns = Vec::new();
         if tool.is_open_world() {
             let unknown = self.unknown(&arguments.links, tool).await?;
-            let concern = |link: &&Link| Concern::Link {
-                link: self.secrets.masked(&link.0),
-                host: link.host(),
-            };
+            let concern = |link: &&Link| Concern::Link { link: link.0.clone(), host: link.host() };
             concerns.extend(unknown.iter().map(concern));
             if self.holds_credential(arguments).await? {
                 concerns.push(Concern::Credential);

@@ -6,7 +6,6 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::Value;
 
 use super::Gateway;
-use super::known_tool::PinStatus;
 use crate::definition::are_equivalent;
 use crate::store::Result;
 use crate::{NoReply, Outcome, Untrusted};
@@ -139,12 +138,7 @@ impl<T: Sync> Gateway<T> {
             self.pin(ToolList { definitions: Some(tools), ..ToolList::default() }).await?;
         } else if is_first_page {
             // A person may have accepted some since they were listed.
-            let is_held = |status: &PinStatus| {
-                matches!(status, PinStatus::Unaccepted(_) | PinStatus::Poisoned(..))
-            };
-            let all = self.known.all();
-            let held = all.iter().filter(|tool| is_held(&tool.status));
-            self.compare_again(held.map(|tool| tool.offered().clone()).collect()).await?;
+            self.compare_again(self.known.held()).await?;
         }
         let mut seen = HashSet::new();
         let names = names.iter().filter(|name| seen.insert(*name));

@@ -1,6 +1,9 @@
 //! The gate itself. [`Gateway::invoke`] is the whole guarded path; the submodules are its steps.
 
+mod browser;
 mod confirm;
+mod evidence;
+mod granting;
 mod host_tools;
 mod judge;
 mod known_tool;
@@ -22,6 +25,7 @@ use pinning::KnownTools;
 pub use rounds::Paused;
 use trail::Trail;
 
+use crate::catalogue::{Entry, Identity};
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
 use crate::policy::{ServerPolicy, ToolRules};
@@ -36,6 +40,11 @@ pub struct Gateway<T = Registry> {
     agent: String,
     server: String,
     server_id: String,
+    /// Unlike `server_id`, it changes with each word of the server's command.
+    command_id: String,
+    entry: Option<&'static Entry>,
+    /// Held from when a browser's page is looked up until the call on it has run.
+    browser_turn: Arc<tokio::sync::Mutex<()>>,
     policy: ServerPolicy,
     /// The rules for messages that belong to no tool.
     server_rules: ToolRules,
@@ -59,15 +68,20 @@ impl Gateway {
 }
 
 impl<T: Sync> Gateway<T> {
-    /// Guards a server whose tools are learnt through [`pin`](Self::pin). Its pins are kept under
-    /// `name` and a digest of `origin`, which is its command or URL.
+    /// Guards a server whose tools are learnt through [`pin`](Self::pin). `origin` is its URL, or
+    /// its command with a NUL between each two words. Its pins and grants are kept under `name` and
+    /// the package that the command starts, or else all of `origin`.
     pub fn in_front_of(name: &str, origin: &str, tools: T) -> Self {
-        let policy = ServerPolicy::default();
+        let (policy, Identity { package, entry }) = (ServerPolicy::default(), Identity::of(origin));
+        let command_id = digest(&[name, origin]);
         Self {
             tools,
             agent: "local".into(),
             server: name.into(),
-            server_id: digest(&[name, origin]),
+            server_id: package.map_or(command_id.clone(), |it| digest(&[name, "package", &it])),
+            command_id,
+            entry,
+            browser_turn: Arc::default(),
             server_rules: policy.server_rules(),
             policy,
             ledger: Ledger::in_memory(),

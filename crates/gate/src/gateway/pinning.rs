@@ -3,18 +3,23 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
+use std::time::Duration;
 
 use guardrails_scan::Surface;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::Gateway;
 use super::known_tool::{KnownTool, PinStatus};
 use crate::definition::are_equivalent;
 use crate::guards::secrets::MASK;
 use crate::json::{self, digest_value};
-use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins};
+use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins, Upgrade};
 use crate::store::Result;
 use crate::{Call, Refusal, Tool};
+
+/// How often the pins are read while a tool is held.
+const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct KnownTools {
@@ -22,6 +27,8 @@ pub struct KnownTools {
     entries: RwLock<HashMap<String, Arc<KnownTool>>>,
     /// Whether the whole list has been fetched since a host last asked for its first page.
     pub was_fetched_for_listing: AtomicBool,
+    listed: Notify,
+    accepted: Notify,
 }
 
 impl KnownTools {
@@ -33,8 +40,10 @@ impl KnownTools {
         self.entries.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
 
-    pub fn all(&self) -> Vec<Arc<KnownTool>> {
-        self.entries.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    /// The offered definitions that nobody had accepted when they were last looked at.
+    pub fn held(&self) -> Vec<Value> {
+        let all = self.entries.read().unwrap_or_else(PoisonError::into_inner);
+        all.values().filter(|tool| tool.is_held()).map(|tool| tool.offered().clone()).collect()
     }
 
     fn write(&self) -> RwLockWriteGuard<'_, HashMap<String, Arc<KnownTool>>> {
@@ -65,8 +74,12 @@ impl<T: Sync> Gateway<T> {
 
     pub(super) async fn pin_whole_list(&self, mut definitions: Vec<Value>) -> Result<()> {
         definitions.iter_mut().for_each(|definition| self.mask_definition(definition));
+        if self.command_id != self.server_id {
+            self.ledger.move_pins(&self.command_id, &self.server_id).await?;
+        }
         let tools = self.compare_with_pins(definitions, true).await?;
         *self.known.write() = tools;
+        self.known.listed.notify_one();
         Ok(())
     }
 
@@ -78,6 +91,10 @@ impl<T: Sync> Gateway<T> {
             // What the server has withdrawn meanwhile stays forgotten.
             let still_listed: Vec<_> =
                 tools.into_iter().filter(|(name, _)| known.contains_key(name)).collect();
+            let was_held = |name| known.get(name).is_some_and(|tool| tool.is_held());
+            if still_listed.iter().any(|(name, tool)| was_held(name) && !tool.is_held()) {
+                self.known.accepted.notify_one();
+            }
             known.extend(still_listed);
         }
         Ok(())
@@ -154,6 +171,10 @@ impl<T: Sync> Gateway<T> {
         {
             self.compare_again(vec![offered.clone()]).await?;
             entry = self.known.get(name).or(entry);
+            if entry.as_ref().is_some_and(|entry| !entry.is_held()) {
+                // The others were most likely accepted along with it.
+                self.compare_again(self.known.held()).await?;
+            }
         }
         let entry =
             entry.unwrap_or_else(|| self.known_tool(name, Value::Null, PinStatus::Unlisted, None));
@@ -166,17 +187,31 @@ impl<T: Sync> Gateway<T> {
         }
     }
 
-    /// The server's clean changes, for a person to accept together. Those of `tool` come first.
-    pub(super) async fn changes(&self, tool: &str) -> Result<Concern> {
-        let pins: Pins = self.ledger.get(&self.server_id).await?.unwrap_or_default();
-        let mut changed: Vec<_> = pins.tools.iter().collect();
-        changed.retain(|(_, pin)| matches!(pin.state(), PinState::Changed | PinState::Added));
-        changed.sort_by_key(|(name, _)| *name != tool);
-        let diff = changed.iter().filter_map(|(name, pin)| pin.diff(name)).collect();
-        let offers = changed
-            .iter()
-            .filter_map(|(name, pin)| Some((name.to_string(), pin.offer.as_ref()?.digest.clone())));
-        Ok(Concern::Changed { diff, offers: offers.collect() })
+    /// The server's clean changes, for a person to accept together.
+    pub(super) async fn changes(&self) -> Result<Concern> {
+        let upgrade = Upgrade::clean(&self.ledger.get(&self.server_id).await?.unwrap_or_default());
+        let (diff, summary, offers) = (upgrade.diff(), upgrade.summary(), upgrade.offers());
+        Ok(Concern::Changed { diff, summary, offers })
+    }
+
+    /// Returns once a person has accepted a held tool, here or anywhere else. A host should then
+    /// list the tools again, since it still has the old definitions.
+    pub async fn tools_accepted(&self) {
+        loop {
+            let held = self.known.held();
+            tokio::select! {
+                () = self.known.accepted.notified() => return,
+                () = self.known.listed.notified() => continue,
+                () = tokio::time::sleep(POLL), if !held.is_empty() => {}
+            }
+            let Ok(Some(pins)) = self.ledger.get::<Pins>(&self.server_id).await else { continue };
+            let is_settled = |tool: &Value| {
+                name_of(tool)
+                    .and_then(|it| pins.tools.get(it))
+                    .is_some_and(|pin| pin.offer.is_none())
+            };
+            let _ = self.compare_again(held.into_iter().filter(is_settled).collect()).await;
+        }
     }
 
     /// The tool's pin, now that the server offers `offered`.
@@ -186,7 +221,7 @@ impl<T: Sync> Gateway<T> {
         let is_offered = |stored: &String| {
             *stored == text || self.parse(stored).is_some_and(|it| are_equivalent(&it, offered))
         };
-        let ruling = self.policy.rules(name, offered).ruling;
+        let ruling = self.policy.rules(name, offered, self.entry).ruling;
         let mut pin = old.unwrap_or_else(|| Pin::new(ruling));
         if pin.pinned.as_ref().is_some_and(is_offered) {
             (pin.ruling, pin.offer) = (ruling, None);
@@ -198,7 +233,7 @@ impl<T: Sync> Gateway<T> {
             return pin;
         }
         let in_force = pin.pinned_for(&self.agent).and_then(|stored| self.parse(stored));
-        let rules = self.policy.rules(name, in_force.as_ref().unwrap_or(offered));
+        let rules = self.policy.rules(name, in_force.as_ref().unwrap_or(offered), self.entry);
         let words = if rules.scan { json::strings(offered).join("\n") } else { String::new() };
         let report = guardrails_scan::scan(&words, Surface::ToolDescription);
         pin.ruling = rules.ruling;
@@ -246,7 +281,7 @@ impl<T: Sync> Gateway<T> {
         status: PinStatus,
         pin: Option<String>,
     ) -> Arc<KnownTool> {
-        let rules = self.policy.rules(name, &definition);
+        let rules = self.policy.rules(name, &definition, self.entry);
         Arc::new(KnownTool::new(definition, rules, status, pin))
     }
 

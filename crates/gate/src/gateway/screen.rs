@@ -8,16 +8,21 @@ use serde_json::Value;
 use super::Gateway;
 use super::confirm::Authorization;
 use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
-use crate::ledger::{Decision, Event, RaisedRead, Releases, Withheld};
+use crate::ledger::{Decision, Event, LastRead, RaisedRead, Releases, Withheld};
 use crate::quarantine::{Findings, Handling, Means, Screening};
 use crate::store::Result;
+use crate::targets::numbers;
 use crate::visible::plain_name;
 use crate::{
-    Call, Categories, NoReply, Outcome, Route, Screened, Untrusted, Verdict, without_stalling,
+    Call, Categories, NoReply, Outcome, Route, Screened, Untrusted, Verdict, json, without_stalling,
 };
 
 /// The most blocked texts of one message that are kept for review.
 const MAX_WITHHELD: usize = 50;
+/// How many of a read's raised passages a person is shown.
+const MAX_QUOTED: usize = 3;
+/// The most account numbers of one text whose source is noted. They are only evidence.
+const MAX_NUMBERS: usize = 20;
 
 /// Where a message came from.
 pub struct Read<'a> {
@@ -127,16 +132,23 @@ impl<T: Sync> Gateway<T> {
         format!("{}/{}", plain_name(&self.server), plain_name(origin))
     }
 
-    /// Judges a message. What a person has released is looked up only if something is blocked.
+    /// Judges a message. What a person has released or dismissed is looked up only if it could matter.
     pub(super) async fn inspect(&self, message: &Screening<'_>) -> Result<Findings> {
         let inspect = |releases| without_stalling(message.size(), || message.inspect(releases));
         let none = Releases::new();
-        let findings = inspect(&none);
-        if findings.tally.verdict != Verdict::Block {
-            return Ok(findings);
+        let mut findings = inspect(&none);
+        if findings.tally.verdict == Verdict::Block {
+            let releases = self.ledger.releases(&self.server).await?;
+            if !releases.is_empty() {
+                findings = inspect(&releases);
+            }
         }
-        let releases = self.ledger.releases(&self.server).await?;
-        Ok(if releases.is_empty() { findings } else { inspect(&releases) })
+        for passage in std::mem::take(&mut findings.tally.raised) {
+            if !self.ledger.is_dismissed(&self.agent, &passage.digest).await? {
+                findings.tally.raised.push(passage);
+            }
+        }
+        Ok(findings)
     }
 
     /// Records a message's links, and what made the agent suspect if anything did.
@@ -146,25 +158,45 @@ impl<T: Sync> Gateway<T> {
         findings: &Findings,
         read: &Read<'_>,
     ) -> Result<Option<RaisedRead>> {
+        let (tally, subject) = (&findings.tally, self.subject(read.arguments));
+        let from = (message.source, subject.as_str());
         for (verdict, items) in
             without_stalling(message.size(), || links_of(message, findings, read))
         {
-            self.ledger.seen_in_result(&self.agent, items, message.source, verdict).await?;
+            self.ledger.seen_in_result(&self.agent, items, from, verdict).await?;
         }
-        let tally = &findings.tally;
-        if !tally.suspicious {
-            return Ok(None);
+        let texts = message.texts(findings, false).map(|(text, _)| text);
+        if !read.arguments.is_null() {
+            let asked = json::strings(read.arguments);
+            self.ledger.last_reads.add(LastRead::new(
+                &self.agent,
+                from,
+                tally.verdict,
+                asked,
+                texts,
+            ));
         }
-        let (verdict, categories, source) =
-            (tally.verdict, tally.categories, message.source.into());
-        let raised = RaisedRead { at: Timestamp::now(), source, verdict, categories };
-        self.ledger.suspect(&self.agent, &raised).await?;
+        let raised = (!tally.raised.is_empty()).then(|| RaisedRead {
+            at: Timestamp::now(),
+            source: message.source.into(),
+            subject,
+            passages: tally.raised.iter().take(MAX_QUOTED).map(|it| it.text.clone()).collect(),
+            digests: tally.raised.iter().map(|it| it.digest.clone()).collect(),
+            verdict: tally.verdict,
+            categories: tally.categories,
+        });
+        if let Some(raised) = &raised {
+            self.ledger.suspect(&self.agent, raised).await?;
+        }
+        if tally.blocked.is_empty() {
+            return Ok(raised);
+        }
         let whose = Event::new(&self.agent, &self.server, read.origin, Decision::Screened, "");
         let blocked = tally.blocked.iter().take(MAX_WITHHELD);
         let texts: Vec<_> =
             blocked.map(|b| Withheld::new(&whose, &b.text, &b.spans, b.categories)).collect();
         self.ledger.withhold(&texts).await?;
-        Ok(Some(raised))
+        Ok(raised)
     }
 
     /// Gives a message that is no call's result its line in the trail, if it is worth one.
@@ -182,7 +214,7 @@ impl<T: Sync> Gateway<T> {
     }
 }
 
-/// The keys of the links and addresses in a message, by the verdict on the text that they are in.
+/// The keys of the links, addresses and account numbers in a message, by the verdict on the text that they are in.
 fn links_of(
     message: &Screening,
     findings: &Findings,
@@ -196,7 +228,11 @@ fn links_of(
                 echoes.get_or_insert_with(|| Echoes::of(read.arguments, read.checked_links));
             !echoes.include(link)
         });
-        for item in links.chain(links::addresses(text).map(links::address_key)).take(room) {
+        // Text that a person has called harmless is as good as clean.
+        let is_cleared = verdict == Verdict::Flag && findings.tally.raised.is_empty();
+        let verdict = if is_cleared { Verdict::Allow } else { verdict };
+        let others = links::addresses(text).chain(numbers::in_text(text).take(MAX_NUMBERS));
+        for item in links.chain(others.map(links::address_key)).take(room) {
             room -= 1;
             by_verdict.entry(verdict).or_default().push(item);
         }

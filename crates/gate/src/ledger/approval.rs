@@ -1,12 +1,14 @@
 //! An approval covers one call with exactly those arguments, once, and expires.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Event, Grant, Ledger, Provenance, Record, Scope, Suspicion, Transaction};
+use super::allowance::Allowance;
+use super::grant::{GRANT_TIME, Grant};
+use super::{Decision, Event, Ledger, Provenance, Record, Suspicion, Transaction};
 use crate::json::digest;
 use crate::store::Result;
 
@@ -38,17 +40,48 @@ pub struct Approval {
     pub tool: String,
     /// The digest of the tool's definition.
     pub(crate) pin: String,
+    /// Where the call lands. What no grant covers yet comes first.
+    #[serde(default)]
+    pub targets: Vec<ShownTarget>,
+    /// What [`Choice::Allow`] would grant.
+    #[serde(default)]
+    pub offer: Option<Allowance>,
     /// The exact arguments, as indented JSON, with the server's secrets masked.
     pub arguments: String,
     /// Why the call cannot run unasked.
     pub concerns: Vec<Concern>,
     /// The agent's raised reads, if it is suspect.
     pub suspicion: Option<Suspicion>,
-    /// Where links and addresses in the arguments first appeared.
+    /// The earlier results that supplied its new targets.
     pub provenance: Vec<Provenance>,
-    /// What the person may answer.
+    /// What the person may answer, from no to the widest yes.
+    #[serde(deserialize_with = "in_order")]
     pub choices: Vec<Choice>,
     pub(crate) answer: Option<Answer>,
+}
+
+/// One of a call's targets, for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShownTarget {
+    /// The argument that gives it.
+    pub argument: String,
+    /// Its start, with secrets masked. A path is shown where it really leads.
+    pub value: String,
+    /// How it stands to the agent's grants.
+    pub standing: Standing,
+}
+
+/// How a target stands to an agent's grants.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Standing {
+    /// No grant can cover it, for this reason.
+    AlwaysAsks(String),
+    /// No grant covers it yet.
+    New,
+    /// A grant covers it.
+    Allowed,
 }
 
 /// A reason to ask.
@@ -64,6 +97,9 @@ pub enum Concern {
     Changed {
         /// A diff of all of the server's changes that scan clean.
         diff: String,
+        /// Which tools gained powers or text, in a few lines.
+        #[serde(default)]
+        summary: Vec<String>,
         /// The names and digests of the definitions in the diff.
         offers: Vec<(String, String)>,
     },
@@ -78,29 +114,51 @@ pub enum Concern {
     },
     /// The arguments hold a credential, and the tool reaches the outside world.
     Credential,
+    /// The content mentions the gateway's own files or console.
+    MentionsGateway,
     /// The agent is suspect, and the tool reaches the outside world.
     Suspect,
 }
 
+impl Concern {
+    /// For the audit trail.
+    fn label(&self) -> &'static str {
+        match self {
+            Self::Sensitive => "sensitive",
+            Self::Unlisted => "unlisted tool",
+            Self::Changed { .. } => "new or changed tool",
+            Self::Rule => "the policy's ask_when",
+            Self::Link { .. } => "unknown link",
+            Self::Credential => "credential",
+            Self::MentionsGateway => "mentions the gateway's own files or console",
+            Self::Suspect => "suspect agent",
+        }
+    }
+}
+
 /// An answer. All but `Deny` also approve the call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Choice {
-    /// This call, once.
-    Approve,
     /// No.
     Deny,
-    /// Clears the agent's suspicion, which resumes its grants.
-    ApproveAndResume,
-    /// Accepts the changes shown to the server's tools.
+    /// This call, once.
+    // A question in stored format 1 may name grants that are no longer given.
+    #[serde(alias = "allow_tool", alias = "allow_host", alias = "mark_read_only")]
+    Approve,
+    /// Accepts the changes to the server's tools.
     AcceptChanges,
-    /// Grants the tool for an hour.
-    AllowTool,
-    /// Grants the hosts of the links shown.
-    AllowHost,
-    /// Treats an unannotated tool as read-only.
-    MarkReadOnly,
+    /// Grants what the approval [offers](Approval::offer), and accepts any changes too.
+    Allow,
+    /// Dismisses the suspicious passages for good, which resumes the agent's grants.
+    ApproveAndResume,
+}
+
+fn in_order<'de, D: serde::Deserializer<'de>>(
+    stored: D,
+) -> std::result::Result<Vec<Choice>, D::Error> {
+    Ok(BTreeSet::deserialize(stored)?.into_iter().collect())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,15 +181,10 @@ impl Approval {
         format!("{}/{call_digest}", digest(&[agent]))
     }
 
-    pub(super) fn hosts(&self) -> Vec<&str> {
-        let hosts = self.concerns.iter().filter_map(|concern| match concern {
-            Concern::Link { host, .. } => host.as_deref(),
-            _ => None,
-        });
-        let mut hosts: Vec<_> = hosts.collect();
-        hosts.sort_unstable();
-        hosts.dedup();
-        hosts
+    fn summary(&self) -> String {
+        let mut labels: Vec<_> = self.concerns.iter().map(Concern::label).collect();
+        labels.dedup();
+        labels.join(", ")
     }
 
     fn event(&self, decision: Decision, reason: &str) -> Event {
@@ -184,8 +237,12 @@ impl Ledger {
             transaction.set(&asked.key, &approval)?;
             let event = match choice {
                 Choice::Deny => approval.event(Decision::Denied, "denied"),
-                _ => approval
-                    .event(Decision::Approved, &format!("approved but not yet run ({choice})")),
+                _ => {
+                    let offer = approval.offer.as_ref().filter(|_| choice == Choice::Allow);
+                    let granted = offer.map(|offer| format!(" {offer}")).unwrap_or_default();
+                    let reason = format!("approved but not yet run ({choice}{granted})");
+                    approval.event(Decision::Approved, &reason)
+                }
             };
             transaction.record(event.by(by));
             transaction.apply(&approval, choice, by).await?;
@@ -235,7 +292,7 @@ impl Ledger {
         const BY: &str = "a change of approvers";
         for grant in self.grants().await? {
             if is_void(&grant.agent, &grant.server, &grant.by) {
-                self.revoke(&grant, BY).await?;
+                self.revoke(&grant, None, BY).await?;
             }
         }
         for approval in self.list::<Approval>("").await? {
@@ -277,29 +334,22 @@ impl Ledger {
 impl Transaction<'_> {
     /// Carries out what a choice does beyond the call itself.
     async fn apply(&mut self, approval: &Approval, choice: Choice, by: &str) -> Result<()> {
-        let grant = |scope| Grant::new(approval, scope, by);
-        match choice {
-            Choice::Approve | Choice::Deny => {}
-            Choice::AllowTool => self.grant(grant(Scope::Tool)).await?,
-            Choice::MarkReadOnly => self.grant(grant(Scope::ReadOnly)).await?,
-            Choice::AllowHost => {
-                for host in approval.hosts() {
-                    self.grant(grant(Scope::Host(host.into()))).await?;
-                }
+        if let (Choice::ApproveAndResume, Some(suspicion)) = (choice, &approval.suspicion) {
+            self.resume(suspicion, by).await?;
+        }
+        for concern in &approval.concerns {
+            if let (Choice::AcceptChanges | Choice::Allow, Concern::Changed { offers, .. }) =
+                (choice, concern)
+            {
+                let agent = (by == HOST_FORM).then_some(approval.agent.as_str());
+                self.accept(agent, &approval.server_id, offers, by).await?;
             }
-            Choice::ApproveAndResume => {
-                if let Some(suspicion) = &approval.suspicion {
-                    self.resume(suspicion, by).await?;
-                }
-            }
-            Choice::AcceptChanges => {
-                for concern in &approval.concerns {
-                    if let Concern::Changed { offers, .. } = concern {
-                        let agent = (by == HOST_FORM).then_some(approval.agent.as_str());
-                        self.accept(agent, &approval.server_id, offers, by).await?;
-                    }
-                }
-            }
+        }
+        if let (Choice::Allow, Some(offer)) = (choice, &approval.offer) {
+            let Approval { agent, server, server_id, tool, .. } = approval;
+            let grant =
+                Grant::for_server(agent, (server, server_id), offer.clone(), GRANT_TIME, by);
+            self.grant(Grant { tool: tool.clone(), ..grant }).await?;
         }
         Ok(())
     }

@@ -4,23 +4,31 @@
 //! Text in these records can be a stranger's. Pass it through [`visible`](crate::visible()) before
 //! showing it.
 
+mod allowance;
 mod approval;
 mod audit;
 mod console;
 mod grant;
+mod inbox;
+mod last_reads;
 mod pin;
 mod question;
 mod records;
 mod sighting;
 mod suspicion;
+mod upgrade;
 mod withheld;
 
 use std::sync::Arc;
 
+pub use allowance::Allowance;
 pub(crate) use approval::Answer;
-pub use approval::{Approval, Choice, Concern, HOST_FORM, MAX_PENDING};
-pub use grant::{Grant, Scope};
+pub use approval::{Approval, Choice, Concern, HOST_FORM, MAX_PENDING, ShownTarget, Standing};
+pub use grant::{GRANT_TIME, Grant, GrantState, Scope};
+pub use inbox::{Decided, Inbox, Item};
 use jiff::SignedDuration;
+pub(crate) use last_reads::LastRead;
+use last_reads::LastReads;
 pub use pin::{Offer, Pin, PinState, Pins};
 pub(crate) use records::Record;
 use records::{Transaction, encode};
@@ -28,6 +36,7 @@ use serde::{Deserialize, Serialize};
 pub use sighting::Provenance;
 use sighting::Recent;
 pub use suspicion::{RaisedRead, Suspicion};
+pub use upgrade::Upgrade;
 pub use withheld::Withheld;
 pub(crate) use withheld::{Releases, span_digest};
 
@@ -44,6 +53,7 @@ pub struct Ledger {
     pub(crate) markers: Markers,
     is_shared: bool,
     recent: Arc<Recent>,
+    pub(crate) last_reads: Arc<LastReads>,
 }
 
 /// The key behind [`Markers`], shared so that each gateway knows the others' markers.
@@ -61,20 +71,19 @@ impl Record for MarkKey {
 impl Ledger {
     /// A ledger that is gone when the process ends.
     pub fn in_memory() -> Self {
-        let store = Arc::new(MemoryStore::default());
         Self {
-            store,
+            store: Arc::new(MemoryStore::default()),
             markers: Markers::new(rand::random()),
             is_shared: false,
             recent: Arc::default(),
+            last_reads: Arc::default(),
         }
     }
 
     /// A ledger on `store`.
     pub async fn open(store: Arc<dyn Store>) -> Result<Self> {
         let fresh = MarkKey(rand::random());
-        let ledger =
-            Self { store, markers: Markers::new(fresh.0), is_shared: true, recent: Arc::default() };
+        let ledger = Self { store, is_shared: true, ..Self::in_memory() };
         let key = ledger.update("marks", |key| key.unwrap_or_else(|| fresh.clone())).await?;
         Ok(Self { markers: Markers::new(key.0), ..ledger })
     }
@@ -93,6 +102,11 @@ impl Ledger {
     pub async fn check(&self) -> Result<()> {
         self.check_backlog()?;
         self.get::<MarkKey>("marks").await.map(drop)
+    }
+
+    /// Waits until the sightings that any gateway has queued can be read.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        self.store.catch_up().await
     }
 
     pub(crate) fn check_backlog(&self) -> Result<()> {

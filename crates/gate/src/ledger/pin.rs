@@ -1,6 +1,6 @@
 //! The tool definitions that were seen first or that a person accepted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use guardrails_scan::Surface;
@@ -15,8 +15,11 @@ use crate::{Categories, Verdict, definition, json, unified_diff};
 /// One server's tools.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pins {
-    /// A digest of the server's name and its command or URL.
+    /// A digest of the server's name and its package, or else its command or URL.
     pub server_id: String,
+    /// The id that these pins had in stored format 1, which went by the whole command.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(crate) command_id: String,
     /// The server's name.
     pub server: String,
     /// By name. A tool that the server no longer lists stays, so that it cannot return changed.
@@ -130,9 +133,19 @@ impl Ledger {
         Ok(all)
     }
 
-    /// Pins offered definitions, each given by tool name and [`Offer::digest`], and ends the grants
-    /// that were given on those tools. An offer that has changed again is left. Returns how many
-    /// were accepted.
+    /// Moves pins that were stored under a server's whole command to `server_id`, unless it has some.
+    pub(crate) async fn move_pins(&self, command_id: &str, server_id: &str) -> Result<()> {
+        let mut transaction = self.begin();
+        if let Some(pins) = transaction.get::<Pins>(command_id).await? {
+            transaction.remove::<Pins>(command_id);
+            let pins = Pins { server_id: server_id.into(), command_id: command_id.into(), ..pins };
+            transaction.add(server_id, "", &pins)?;
+        }
+        transaction.commit().await.map(drop)
+    }
+
+    /// Pins offered definitions, each given by tool name and [`Offer::digest`]. An offer that has
+    /// changed again is left. Returns how many were accepted.
     pub async fn accept(
         &self,
         server_id: &str,
@@ -159,7 +172,7 @@ impl Transaction<'_> {
         by: &str,
     ) -> Result<usize> {
         let Some(mut pins) = self.get::<Pins>(server_id).await? else { return Ok(0) };
-        let mut accepted = HashSet::new();
+        let mut accepted = 0;
         for (name, digest) in offers {
             if let Some(pin) = pins.tools.get_mut(name)
                 && let Some(offer) = pin.offer.take_if(|offer| offer.digest == *digest)
@@ -170,16 +183,10 @@ impl Transaction<'_> {
                 }
                 let (agent, what) = (agent.unwrap_or_default(), "definition pinned");
                 self.record(Event::new(agent, &pins.server, name, Decision::Accepted, what).by(by));
-                accepted.insert(name);
+                accepted += 1;
             }
         }
         self.set(server_id, &pins)?;
-        for grant in self.ledger.grants().await? {
-            let is_affected = agent.is_none_or(|agent| agent == grant.agent);
-            if is_affected && grant.server_id == server_id && accepted.contains(&grant.tool) {
-                self.revoke(&grant, by).await?;
-            }
-        }
-        Ok(accepted.len())
+        Ok(accepted)
     }
 }

@@ -2,41 +2,61 @@
 
 use std::fmt::{self, Write};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Approval, Choice, Concern, Provenance, RaisedRead};
+use super::{Approval, Choice, Concern, Provenance, RaisedRead, ShownTarget, Standing};
+use crate::visible::shortened;
 use crate::{visible, visible_lines};
 
+/// How many links that are reasons to ask are named one by one.
+const MAX_REASONS: usize = 20;
+
 impl Approval {
-    /// The whole question as plain text, safe for a terminal. Nothing is cut.
+    /// The question as plain text, safe for a terminal. The arguments are never cut. Of changes to
+    /// the server's tools it gives a summary, and [`diff`](Self::diff) has the whole.
     pub fn question(&self) -> String {
-        let mut text = format!(
-            "Guardrails Kit: allow this call?\n\nServer: {}\nTool: {}\nAgent: {}\n\nWhy you are asked:\n",
-            visible(&self.server),
-            visible(&self.tool),
-            visible(&self.agent),
-        );
-        for concern in &self.concerns {
-            let _ = writeln!(text, "- {concern}");
+        let (server, tool) = (visible(&self.server), visible(&self.tool));
+        let mut text = format!("Guardrails Kit: allow {server}/{tool}?\n");
+        for target in &self.targets {
+            let _ = writeln!(text, "  {target}");
         }
+        let _ = writeln!(text, "\nWhy you are asked:\n- {}", self.reasons().join("\n- "));
         let evidence = self.evidence();
         if !evidence.is_empty() {
             let _ = writeln!(text, "\nEvidence:\n- {}", evidence.join("\n- "));
         }
-        if let Some(diff) = self.diff() {
-            let _ = write!(text, "\nChanges to this server's tools:\n{}", visible_lines(diff));
-        }
         // Last, so that a host which cuts a long message cannot cut the warnings.
-        let _ = write!(text, "\nArguments:\n{}", visible_lines(&self.arguments));
+        let (agent, arguments) = (visible(&self.agent), visible_lines(&self.arguments));
+        let _ = write!(text, "\nAgent: {agent}\nArguments:\n{arguments}");
         text
+    }
+
+    /// Why the call cannot run unasked, a line each.
+    pub fn reasons(&self) -> Vec<String> {
+        let mut reasons = Vec::new();
+        let mut links = 0;
+        for concern in &self.concerns {
+            links += usize::from(matches!(concern, Concern::Link { .. }));
+            if links <= MAX_REASONS || !matches!(concern, Concern::Link { .. }) {
+                reasons.push(concern.to_string());
+            }
+            if let Concern::Changed { summary, .. } = concern {
+                reasons.extend_from_slice(summary);
+            }
+        }
+        reasons.extend(
+            (links > MAX_REASONS)
+                .then(|| format!("The same holds for {} more links.", links - MAX_REASONS)),
+        );
+        reasons
     }
 
     /// What suggests that a stranger is behind the call, a line each.
     pub fn evidence(&self) -> Vec<String> {
         let reads = self.suspicion.iter().flat_map(|suspicion| &suspicion.reads);
         let provenance = self.provenance.iter().map(Provenance::to_string);
-        provenance.chain(reads.map(RaisedRead::to_string)).collect()
+        provenance.chain(reads.map(RaisedRead::with_passages)).collect()
     }
 
     /// The changes to the server's tools, if this tool is among them.
@@ -49,23 +69,16 @@ impl Approval {
 
     /// What a choice does, in a person's words.
     pub fn describe(&self, choice: Choice) -> String {
+        let offer = self.offer.as_ref().map(ToString::to_string).unwrap_or_default();
         match choice {
-            Choice::Approve => "Approve this call, once".into(),
             Choice::Deny => "Deny".into(),
-            Choice::ApproveAndResume => {
-                "Approve, and treat the flagged reads as harmless: resume paused grants".into()
+            Choice::Approve => "Approve this call, once".into(),
+            Choice::AcceptChanges => "Approve, and accept the changed tools".into(),
+            Choice::Allow if self.diff().is_some() => {
+                format!("Accept the changed tools, and allow {offer} (30 days)")
             }
-            Choice::AcceptChanges => "Approve, and accept all of these changes".into(),
-            Choice::AllowTool => "Approve, and allow this tool for an hour, with any arguments \
-                (unknown links and credentials still ask)"
-                .into(),
-            Choice::AllowHost => {
-                format!("Approve, and allow any link to {} for 30 days", self.hosts().join(", "))
-            }
-            Choice::MarkReadOnly => {
-                "Approve, and mark this tool read-only: it will run unasked, with any arguments"
-                    .into()
-            }
+            Choice::Allow => format!("Allow {offer} (30 days)"),
+            Choice::ApproveAndResume => "Approve; the text is harmless, resume grants".into(),
         }
     }
 
@@ -90,12 +103,6 @@ impl Approval {
                 {"type": "object", "properties": {"decision": decision}, "required": ["decision"]},
         })
     }
-
-    pub(super) fn summary(&self) -> String {
-        let mut labels: Vec<_> = self.concerns.iter().map(Concern::label).collect();
-        labels.dedup();
-        labels.join(", ")
-    }
 }
 
 impl Choice {
@@ -106,7 +113,8 @@ impl Choice {
         match answer["action"].as_str() {
             Some("cancel") => None,
             Some("accept") if decision.is_string() => {
-                Some(serde_json::from_value(decision.clone()).unwrap_or(Self::Deny))
+                let choice = Self::deserialize(decision).ok();
+                Some(choice.filter(|choice| *decision == choice.to_string()).unwrap_or(Self::Deny))
             }
             _ => Some(Self::Deny),
         }
@@ -119,16 +127,13 @@ impl fmt::Display for Choice {
     }
 }
 
-impl Concern {
-    fn label(&self) -> &'static str {
-        match self {
-            Self::Sensitive => "sensitive",
-            Self::Unlisted => "unlisted tool",
-            Self::Changed { .. } => "new or changed tool",
-            Self::Rule => "the policy's ask_when",
-            Self::Link { .. } => "unknown link",
-            Self::Credential => "credential",
-            Self::Suspect => "suspect agent",
+impl fmt::Display for ShownTarget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", visible(&self.argument), visible(&self.value))?;
+        match &self.standing {
+            Standing::AlwaysAsks(why) => write!(f, " (always asks: {why})"),
+            Standing::New => Ok(()),
+            Standing::Allowed => f.write_str(" (already allowed)"),
         }
     }
 }
@@ -143,9 +148,12 @@ impl fmt::Display for Concern {
             Self::Link { link, .. } => write!(
                 f,
                 "A link can carry data out, and this one did not come from a clean result: {}",
-                visible(link)
+                visible(&shortened(link, 300))
             ),
             Self::Credential => f.write_str("The arguments seem to hold a credential."),
+            Self::MentionsGateway => f.write_str(
+                "The text mentions the gateway's own files or console, which are for people only.",
+            ),
             Self::Suspect => f.write_str(
                 "The agent has read suspicious text, and this call could carry data out.",
             ),

@@ -23,6 +23,11 @@ pub trait Record: Serialize + DeserializeOwned + Send + Sync {
 
     /// How long it lasts after each write, if not for good.
     fn lifetime(&self) -> Option<SignedDuration>;
+
+    /// When it would end if it were written now.
+    fn end(&self) -> Timestamp {
+        self.lifetime().map_or(Timestamp::MAX, |lifetime| Timestamp::now() + lifetime)
+    }
 }
 
 /// Changes that are written in one step, and only if nobody else has changed those records since
@@ -132,12 +137,11 @@ impl Ledger {
 
 pub fn encode<T: Record>(id: &str, record: &T) -> Result<Row> {
     let value = serde_json::to_string(record).map_err(damaged::<T>)?;
-    let expires = record.lifetime().map_or(Timestamp::MAX, |lifetime| Timestamp::now() + lifetime);
     Ok(Row {
         kind: T::KIND,
         id: id.into(),
         owner: String::new(),
-        stored: Stored { value, expires },
+        stored: Stored { value, expires: record.end() },
     })
 }
 

@@ -1,4 +1,4 @@
-//! Where each link and address was first seen. Only digests are stored.
+//! Where each link, address and account number was first seen. They are stored only as digests.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -18,7 +18,12 @@ use crate::{Verdict, visible};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Sighting {
-    Result { source: String, at: Timestamp },
+    Result {
+        source: String,
+        #[serde(default)]
+        subject: String,
+        at: Timestamp,
+    },
     Arguments,
 }
 
@@ -37,6 +42,8 @@ impl Record for Sighting {
 #[derive(Serialize, Deserialize)]
 struct FlaggedSighting {
     source: String,
+    #[serde(default)]
+    subject: String,
     at: Timestamp,
     verdict: Verdict,
 }
@@ -52,10 +59,13 @@ impl Record for FlaggedSighting {
 /// The untrusted result in which part of a call's arguments first appeared.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Provenance {
-    /// The link or address.
+    /// The value.
     pub item: String,
     /// The server and tool.
     pub source: String,
+    /// Which file, mail or page, as the call's arguments name it.
+    #[serde(default)]
+    pub subject: String,
     /// The verdict on that result.
     pub verdict: Verdict,
     /// When.
@@ -64,9 +74,12 @@ pub struct Provenance {
 
 impl fmt::Display for Provenance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { item, source, verdict, at } = self;
-        let (item, at) = (visible(item), at.strftime("%F %R UTC"));
-        write!(f, "{item} first appeared in an untrusted result from {source} ({verdict}) at {at}.")
+        let Self { item, source, subject, verdict, at } = self;
+        write!(f, "{} first appeared in an untrusted result from {source}", visible(item))?;
+        if !subject.is_empty() {
+            write!(f, " for {}", visible(subject))?;
+        }
+        write!(f, " ({verdict}, {}). A stranger may have written it.", at.strftime("%F %R UTC"))
     }
 }
 
@@ -101,17 +114,17 @@ impl Ledger {
         &self,
         agent: &str,
         mut items: Vec<String>,
-        source: &str,
+        (source, subject): (&str, &str),
         verdict: Verdict,
     ) -> Result<()> {
         self.recent.drop_repeats(agent, verdict, &mut items);
         if items.is_empty() {
             return Ok(());
         }
-        let (source, at) = (source.to_owned(), Timestamp::now());
+        let (source, subject, at) = (source.to_owned(), subject.to_owned(), Timestamp::now());
         let rows = match verdict {
-            Verdict::Allow => rows(agent, &items, &Sighting::Result { source, at })?,
-            _ => rows(agent, &items, &FlaggedSighting { source, at, verdict })?,
+            Verdict::Allow => rows(agent, &items, &Sighting::Result { source, subject, at })?,
+            _ => rows(agent, &items, &FlaggedSighting { source, subject, at, verdict })?,
         };
         self.store.publish(rows).await;
         Ok(())
@@ -151,13 +164,16 @@ impl Ledger {
         shown: &str,
     ) -> Result<Option<Provenance>> {
         let clean = match self.sighting(agent, item).await? {
-            Some(Sighting::Result { source, at }) => Some((at, source, Verdict::Allow)),
+            Some(Sighting::Result { source, subject, at }) => {
+                Some((at, source, subject, Verdict::Allow))
+            }
             Some(Sighting::Arguments) | None => None,
         };
         let flagged: Option<FlaggedSighting> = self.get(&digest(&[agent, item])).await?;
-        let flagged = flagged.map(|first| (first.at, first.source, first.verdict));
+        let flagged = flagged.map(|first| (first.at, first.source, first.subject, first.verdict));
         let first = clean.into_iter().chain(flagged).min();
-        Ok(first.map(|(at, source, verdict)| Provenance {
+        Ok(first.map(|(at, source, subject, verdict)| Provenance {
+            subject,
             item: shown.into(),
             source,
             verdict,

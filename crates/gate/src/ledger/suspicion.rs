@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{DAY, Decision, Event, Ledger, Record, Transaction};
 use crate::json::digest;
 use crate::store::Result;
-use crate::{Categories, Verdict};
+use crate::{Categories, Verdict, visible};
 
 const MAX_READS: usize = 10;
 /// How many of a conversation's unanswered questions are remembered.
@@ -23,22 +23,49 @@ pub struct Suspicion {
     pub reads: Vec<RaisedRead>,
 }
 
-/// A read that the scanner raised, without its text.
+/// A read that the scanner raised.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RaisedRead {
     /// When.
     pub at: Timestamp,
     /// The server and tool.
     pub source: String,
+    /// Which file, mail or page, as the call's arguments name it.
+    #[serde(default)]
+    pub subject: String,
+    /// The first few of the passages that were raised.
+    #[serde(default)]
+    pub passages: Vec<String>,
+    /// The digests by which all of them are dismissed.
+    #[serde(default)]
+    pub(crate) digests: Vec<String>,
     /// `Flag` or `Block`.
     pub verdict: Verdict,
     /// What was found.
     pub categories: Categories,
 }
 
+impl RaisedRead {
+    /// Which read it was and what it said. This is for a person, never for a model.
+    pub fn with_passages(&self) -> String {
+        let mut text = self.to_string();
+        if !self.subject.is_empty() {
+            text += &format!(" It read {}.", visible(&self.subject));
+        }
+        let quoted: Vec<_> = self.passages.iter().map(|it| format!("“{}”", visible(it))).collect();
+        if !quoted.is_empty() {
+            text += &format!(" Do not act on what it says: {}", quoted.join(", "));
+        }
+        match self.digests.len().saturating_sub(quoted.len()) {
+            0 => text,
+            more => format!("{text}, and {more} more passages"),
+        }
+    }
+}
+
 impl fmt::Display for RaisedRead {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { at, source, verdict, categories } = self;
+        let Self { at, source, verdict, categories, .. } = self;
         let at = at.strftime("%F %R UTC");
         write!(f, "The agent's read from {source} was {verdict} ({categories}) at {at}.")
     }
@@ -46,6 +73,19 @@ impl fmt::Display for RaisedRead {
 
 impl Record for Suspicion {
     const KIND: &'static str = "suspicion";
+
+    fn lifetime(&self) -> Option<SignedDuration> {
+        None
+    }
+}
+
+/// A person has said that a passage is no reason to suspect an agent. Blocked text stays withheld
+/// until it is also released, since the tired answer to a real attack must not deliver it.
+#[derive(Serialize, Deserialize)]
+struct Dismissal;
+
+impl Record for Dismissal {
+    const KIND: &'static str = "dismissal";
 
     fn lifetime(&self) -> Option<SignedDuration> {
         None
@@ -130,19 +170,28 @@ impl Ledger {
         self.get(&digest(&[agent])).await
     }
 
-    /// Resumes an agent's grants. Returns `false` if it has read more raised text since `seen`,
-    /// which the person has not judged.
+    /// Dismisses the passages in `seen` for good, and resumes the agent's grants. Returns `false` if
+    /// they stay paused, since it has read other raised text that the person has not judged.
     pub async fn resume(&self, seen: &Suspicion, by: &str) -> Result<bool> {
-        let mut transaction = self.begin();
-        Ok(transaction.resume(seen, by).await? && transaction.commit().await?)
+        loop {
+            let mut transaction = self.begin();
+            let is_resumed = transaction.resume(seen, by).await?;
+            if transaction.commit().await? {
+                return Ok(is_resumed);
+            }
+        }
+    }
+
+    pub(crate) async fn is_dismissed(&self, agent: &str, passage_digest: &str) -> Result<bool> {
+        Ok(self.get::<Dismissal>(&digest(&[agent, passage_digest])).await?.is_some())
     }
 
     pub(crate) async fn suspect(&self, agent: &str, read: &RaisedRead) -> Result<()> {
         let add = |old: Option<Suspicion>| {
             let mut reads = old.map(|old| old.reads).unwrap_or_default();
-            let what = (&read.source, read.verdict, read.categories);
-            reads.retain(|old| (&old.source, old.verdict, old.categories) != what);
-            reads.push(read.clone());
+            if !reads.iter().any(|old| old.digests == read.digests) {
+                reads.push(read.clone());
+            }
             reads.drain(..reads.len().saturating_sub(MAX_READS));
             Suspicion { agent: agent.into(), reads }
         };
@@ -153,17 +202,22 @@ impl Ledger {
 impl Transaction<'_> {
     pub(super) async fn resume(&mut self, seen: &Suspicion, by: &str) -> Result<bool> {
         let id = digest(&[&seen.agent]);
-        let is_unchanged = self.get::<Suspicion>(&id).await?.as_ref() == Some(seen);
-        if is_unchanged {
-            self.remove::<Suspicion>(&id);
-            for Alarm { key, .. } in self.ledger.list(&id).await? {
-                self.get::<Alarm>(&key).await?;
-                self.remove::<Alarm>(&key);
-            }
-            self.record(
-                Event::new(&seen.agent, "", "", Decision::Resumed, "grants resumed").by(by),
-            );
+        let Some(mut rest) = self.get::<Suspicion>(&id).await? else { return Ok(true) };
+        for passage in seen.reads.iter().flat_map(|read| &read.digests) {
+            self.add(&digest(&[&seen.agent, passage]), &seen.agent, &Dismissal)?;
         }
-        Ok(is_unchanged)
+        rest.reads.retain(|read| !seen.reads.contains(read));
+        let event = |what| Event::new(&seen.agent, "", "", Decision::Resumed, what).by(by);
+        if !rest.reads.is_empty() {
+            self.record(event("passages dismissed; grants stay paused for later ones"));
+            return self.set(&id, &rest).map(|()| false);
+        }
+        self.remove::<Suspicion>(&id);
+        for Alarm { key, .. } in self.ledger.list(&id).await? {
+            self.get::<Alarm>(&key).await?;
+            self.remove::<Alarm>(&key);
+        }
+        self.record(event("grants resumed"));
+        Ok(true)
     }
 }

@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
+use crate::catalogue::{CataloguedTool, Entry};
+use crate::targets::Role;
+
 /// The rules for one server. The default has every guard on.
 ///
 /// ```
@@ -65,6 +68,10 @@ pub struct ToolPolicy {
     pub mask_credentials: Option<bool>,
     /// Adds to the server's hosts.
     pub hosts: Vec<HostPattern>,
+    /// The role of each of these arguments. A field of one is written `argument.field`.
+    pub roles: BTreeMap<String, Role>,
+    /// Whether its arguments stay on this machine, so that links and addresses in them do not ask.
+    pub local: Option<bool>,
     /// A sensitive call for which this holds runs unasked.
     pub allow_when: Option<Rule>,
     /// A call for which this holds, or cannot be evaluated, asks.
@@ -118,9 +125,11 @@ pub struct Ruling {
 pub enum Reason {
     /// The policy says so.
     Policy,
+    /// The catalogue of popular servers says so.
+    Catalogue,
     /// The pinned definition's `readOnlyHint` says so.
     Annotation,
-    /// Neither says anything.
+    /// None of them says anything.
     Unannotated,
 }
 
@@ -171,7 +180,7 @@ impl HostPattern {
     }
 }
 
-/// All that the policy says about one tool.
+/// All that the policy and the catalogue say about one tool.
 #[derive(Clone, Debug)]
 pub(crate) struct ToolRules {
     pub ruling: Ruling,
@@ -180,6 +189,10 @@ pub(crate) struct ToolRules {
     pub scan: bool,
     pub mask_credentials: bool,
     pub hosts: Vec<HostPattern>,
+    pub roles: BTreeMap<String, Role>,
+    /// `None` if neither the policy nor the catalogue says.
+    pub local: Option<bool>,
+    pub catalogued: Option<CataloguedTool>,
     pub allow_when: Vec<Rule>,
     pub ask_when: Vec<Rule>,
     pub deny_when: Vec<Rule>,
@@ -191,12 +204,17 @@ impl ServerPolicy {
     pub(crate) fn server_rules(&self) -> ToolRules {
         let without_tools = Self { tools: BTreeMap::new(), ..self.clone() };
         let ruling = Ruling { tier: Tier::ReadOnly, reason: Reason::Annotation };
-        ToolRules { ruling, ..without_tools.rules("", &Value::Null) }
+        ToolRules { ruling, ..without_tools.rules("", &Value::Null, None) }
     }
 
     /// Resolves the rules for a tool. For each setting the most specific pattern wins, and between
     /// equally specific ones the stricter value. Hosts and argument rules add up.
-    pub(crate) fn rules(&self, tool: &str, definition: &Value) -> ToolRules {
+    pub(crate) fn rules(
+        &self,
+        tool: &str,
+        definition: &Value,
+        entry: Option<&'static Entry>,
+    ) -> ToolRules {
         let matching = self.tools.iter().filter(|(glob, _)| WildMatch::new(glob).matches(tool));
         let matching: Vec<_> = matching
             .map(|(glob, policy)| ((glob == tool, glob.replace(['*', '?'], "").len()), policy))
@@ -211,13 +229,22 @@ impl ServerPolicy {
         let all = |rule: fn(&ToolPolicy) -> &Option<Rule>| {
             matching.iter().filter_map(|(_, policy)| rule(policy).clone()).collect()
         };
-        let hint = definition["annotations"]["readOnlyHint"].as_bool();
-        let (tier, reason) = match (pick(&matching, |policy| policy.tier), hint) {
-            (Some(tier), _) => (tier, Reason::Policy),
-            (None, Some(true)) => (Tier::ReadOnly, Reason::Annotation),
-            (None, Some(false)) => (Tier::Sensitive, Reason::Annotation),
-            (None, None) => (Tier::Sensitive, Reason::Unannotated),
+        let catalogued = entry.and_then(|entry| entry.tool(tool));
+        // A browser's server may list tools that a web page defines, hints and all.
+        let is_browser = entry.is_some_and(|entry| entry.tab_list.is_some());
+        let hint = definition["annotations"]["readOnlyHint"].as_bool().filter(|_| !is_browser);
+        let tier_of = |reads| if reads { Tier::ReadOnly } else { Tier::Sensitive };
+        let (tier, reason) = match (pick(&matching, |policy| policy.tier), &catalogued, hint) {
+            (Some(tier), ..) => (tier, Reason::Policy),
+            (None, Some(tool), _) => (tier_of(tool.is_reader()), Reason::Catalogue),
+            (None, None, Some(hint)) => (tier_of(hint), Reason::Annotation),
+            (None, None, None) => (Tier::Sensitive, Reason::Unannotated),
         };
+        let roles =
+            matching.iter().flat_map(|(_, policy)| policy.roles.keys()).filter_map(|name| {
+                Some((name.clone(), pick(&matching, |policy| policy.roles.get(name).copied())?))
+            });
+        let leaves = pick(&matching, |policy| policy.local.map(|local| !local));
         let masks = pick(&matching, |policy| policy.mask_credentials).or(self.mask_credentials);
         let tool_hosts = matching.iter().flat_map(|(_, policy)| &policy.hosts);
         ToolRules {
@@ -227,6 +254,11 @@ impl ServerPolicy {
             scan: pick(&matching, |policy| policy.scan).or(self.scan).unwrap_or(true),
             mask_credentials: masks.unwrap_or(true),
             hosts: self.hosts.iter().chain(tool_hosts).cloned().collect(),
+            roles: roles.collect(),
+            local: leaves
+                .map(|leaves| !leaves)
+                .or(catalogued.as_ref().map(CataloguedTool::is_local)),
+            catalogued,
             allow_when: all(|policy| &policy.allow_when),
             ask_when: all(|policy| &policy.ask_when),
             deny_when: all(|policy| &policy.deny_when),

@@ -8,6 +8,8 @@ use cel::{Context, Env, ExecutionError, Program};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::targets::folders;
+
 static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
     env.add_extension(cel::extensions::strings).expect("the standard library has no such names");
@@ -15,6 +17,8 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     cel::add_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>)
         .and(cel::add_member_overload!(env, fn matches: (CelString, CelString) -> Result<CelBool>))
         .expect("the crate is built without its `regex` feature");
+    cel::add_member_overload!(env, fn isUnder: (CelString, CelString) -> Result<CelBool>)
+        .expect("the standard library has no such name");
     Arc::new(env)
 });
 
@@ -24,7 +28,22 @@ fn matches(text: &CelString<'_>, pattern: &CelString<'_>) -> Result<CelBool, Exe
     Ok(regex.is_match(text.inner()).into())
 }
 
-/// A CEL expression over `args`, such as `args.to.endsWith("@example.com")`.
+/// Fails where a server could take the path to lead inside the folder or outside, so that neither an
+/// `allow_when` nor a `deny_when` can be slipped past.
+#[allow(non_snake_case, reason = "it is the name in CEL")]
+fn isUnder(path: &CelString<'_>, folder: &CelString<'_>) -> Result<CelBool, ExecutionError> {
+    let unclear =
+        || ExecutionError::function_error("isUnder", "it is unclear where the path leads");
+    let places = |path: &CelString| folders::places(path.inner(), None).ok_or_else(unclear);
+    let (places, folder) = (places(path)?, places(folder)?.swap_remove(0));
+    match places.iter().filter(|place| place.starts_with(&folder)).count() {
+        0 => Ok(false.into()),
+        inside if inside == places.len() => Ok(true.into()),
+        _ => Err(unclear()),
+    }
+}
+
+/// A CEL expression over `args` and `agent`, such as `args.to.endsWith("@example.com")`.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Rule(Arc<Program>);
@@ -40,7 +59,7 @@ pub enum RuleError {
     #[error("unknown function `{0}`; {ADVICE}")]
     UnknownFunction(String),
     /// It uses this variable, which does not exist.
-    #[error("unknown name `{0}`; the call's arguments are in `args`")]
+    #[error("unknown name `{0}`; the call's arguments are in `args`, and its agent is `agent`")]
     UnknownName(String),
 }
 
@@ -58,7 +77,8 @@ impl TryFrom<String> for Rule {
             return Err(RuleError::UnknownFunction(name.into()));
         }
         let variables = references.variables();
-        if let Some(name) = variables.first().filter(|_| !references.has_variable("args")) {
+        let has_known = references.has_variable("args") || references.has_variable("agent");
+        if let Some(name) = variables.first().filter(|_| !has_known) {
             return Err(RuleError::UnknownName(name.to_string()));
         }
         Ok(Self(Arc::new(program)))
@@ -66,9 +86,23 @@ impl TryFrom<String> for Rule {
 }
 
 impl Rule {
+    pub(crate) fn asks_about_agent(&self) -> bool {
+        self.0.references().has_variable("agent")
+    }
+
+    pub(crate) fn tests_folders(&self) -> bool {
+        self.0.references().has_function("isUnder")
+    }
+
     /// `None` if the rule fails, or gives something other than a boolean.
-    pub(crate) fn holds(&self, arguments: &Value, schema: &Value) -> Option<bool> {
+    pub(crate) fn holds(
+        &self,
+        arguments: &Value,
+        schema: &Value,
+        is_suspect: bool,
+    ) -> Option<bool> {
         let mut context = Context::with_env(ENV.clone());
+        context.add_variable_from_value("agent", HashMap::from([("suspect", is_suspect)]));
         context.add_variable_from_value("args", to_cel(arguments, schema)?);
         match self.0.execute(&context) {
             Ok(cel::Value::Bool(holds)) => Some(holds),

@@ -1,6 +1,7 @@
 //! Decides, without changing anything, what in a message may pass.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
@@ -11,6 +12,7 @@ use serde_json::Value;
 use super::fence::{self, Markers};
 use super::parts::Part;
 use crate::ledger::{Releases, span_digest};
+use crate::visible::shortened;
 use crate::{Categories, Verdict, json};
 
 /// The verdict on one part.
@@ -46,9 +48,31 @@ pub struct Inspector<'a> {
 pub struct Tally {
     pub verdict: Verdict,
     pub categories: Categories,
-    /// Whether anything was raised that a person has not released.
-    pub suspicious: bool,
+    /// The passages that make the agent suspect, since no person has released or dismissed them.
+    pub raised: Vec<Passage>,
     pub blocked: Vec<Blocked>,
+}
+
+pub struct Passage {
+    pub digest: String,
+    /// Its start.
+    pub text: String,
+}
+
+impl Tally {
+    const MAX_RAISED: usize = 200;
+
+    fn raise(&mut self, passage: &str) {
+        let digest = match self.raised.len().cmp(&Self::MAX_RAISED) {
+            Ordering::Less => span_digest(passage),
+            // Nobody can have dismissed this one, which stands for all that do not fit.
+            Ordering::Equal => json::random_id(),
+            Ordering::Greater => return,
+        };
+        if !self.raised.iter().any(|raised| raised.digest == digest) {
+            self.raised.push(Passage { digest, text: shortened(passage.trim(), 200).into() });
+        }
+    }
 }
 
 impl Judgement {
@@ -214,7 +238,7 @@ impl Inspector<'_> {
             if self.is_released(text, finding) {
                 finding.verdict = Verdict::Flag;
             } else {
-                self.tally.suspicious = true;
+                self.tally.raise(&text[finding.span.clone()]);
             }
             if finding.verdict == Verdict::Block {
                 spans.push(finding.span.clone());

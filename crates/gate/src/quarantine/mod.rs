@@ -126,7 +126,8 @@ impl Screened {
         self.categories
     }
 
-    /// Whether it made the agent suspect: it was raised, and not only for what a person released.
+    /// Whether it made the agent suspect: it was raised, and not only for what a person released
+    /// or dismissed.
     pub fn is_suspicious(&self) -> bool {
         self.suspicious
     }

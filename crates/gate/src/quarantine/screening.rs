@@ -323,6 +323,11 @@ impl<'a> Screening<'a> {
 }
 
 fn screened(reply: Result<Value, Value>, tally: &Tally) -> Screened {
-    let Tally { verdict, categories, suspicious, .. } = *tally;
-    Screened { reply: reply.map_err(RpcError), verdict, categories, suspicious }
+    let (Tally { verdict, categories, .. }, suspicious) = (tally, !tally.raised.is_empty());
+    Screened {
+        reply: reply.map_err(RpcError),
+        verdict: *verdict,
+        categories: *categories,
+        suspicious,
+    }
 }

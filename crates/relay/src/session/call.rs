@@ -13,7 +13,7 @@ use super::exchange::Exchange;
 use crate::http::headers;
 use crate::protocol::{self, META_CAPABILITIES, code};
 use crate::to_host::OUR_FORM;
-use crate::{Request, ToHost};
+use crate::{Request, ToHost, ToServer};
 
 /// The extension by which a host says that it shows MCP Apps.
 const APPS: &str = "io.modelcontextprotocol/ui";
@@ -33,6 +33,15 @@ impl Tools<Exchange> for Upstream {
             exchange.fetch_tools_unless(|| false).await?;
         }
         Ok(reply)
+    }
+
+    async fn look(&self, permit: Permit, exchange: &Exchange) -> Result<Untrusted, NoReply> {
+        let mut envelope = ToServer::envelope(&exchange.request.params["_meta"]);
+        envelope["arguments"] = json!({});
+        let reply =
+            exchange.send("tools/call", |id| ToServer::request(id, permit, envelope), None).await;
+        exchange.keep_server_turn(None);
+        reply
     }
 
     async fn refresh(&self, tool: &str, exchange: &Exchange) -> Result<(), NoReply> {

@@ -81,6 +81,7 @@ impl Exchange {
             outbox: self.outbox.clone(),
             progress,
             is_subscription: method == "subscriptions/listen",
+            follows_tools: params["notifications"]["toolsListChanged"] == true,
             takes: match protocol::is_modern(params) {
                 true => Takes::Logs(protocol::severity(&params["_meta"][META_LOG_LEVEL])),
                 false => Takes::Anything,

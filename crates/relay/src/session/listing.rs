@@ -1,13 +1,34 @@
 //! The list of tools that the gateway fetches for itself, to judge calls by.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use guardrails_gate::{NoReply, Refusal, ToolList};
 
+use super::Session;
 use super::exchange::Exchange;
-use crate::ToServer;
+use crate::{ToHost, ToServer};
 
 const FETCH_TIME: Duration = Duration::from_secs(30);
+
+impl Session {
+    /// Has the host list the tools again whenever a person has accepted some.
+    pub(super) async fn announce_accepted_tools(self: Arc<Self>) {
+        while self.server_gone.run_until_cancelled(self.gateway.tools_accepted()).await.is_some() {
+            let listeners: Vec<_> = {
+                let requests = self.requests();
+                let legacy = requests.outbox(None, true).filter(|_| self.hello.get().is_some());
+                let modern = requests.host_requests().filter(|request| request.follows_tools);
+                let modern =
+                    modern.map(|request| (request.outbox.clone(), Some(request.id.clone())));
+                modern.chain(legacy.map(|outbox| (outbox, None))).collect()
+            };
+            for (outbox, subscription) in listeners {
+                let _ = outbox.send(ToHost::tools_changed(subscription)).await;
+            }
+        }
+    }
+}
 
 impl Exchange {
     /// Fetches every page of the tool list, unless `is_known` holds. If the server cannot list its

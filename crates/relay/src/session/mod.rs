@@ -73,6 +73,7 @@ impl Session {
             server_task: Mutex::new(Some(server.task)),
         });
         tokio::spawn(session.clone().relay_server(server.incoming));
+        tokio::spawn(session.clone().announce_accepted_tools());
         session
     }
 

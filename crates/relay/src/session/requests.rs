@@ -51,6 +51,8 @@ pub struct HostRequest {
     /// Its progress token as the server knows it, and as the host does.
     pub progress: Option<(Value, Value)>,
     pub is_subscription: bool,
+    /// Whether it is a subscription that asks to hear when the tools change.
+    pub follows_tools: bool,
     pub takes: Takes,
     pub cancel: CancellationToken,
 }

@@ -27,6 +27,9 @@ const NAME_ENDINGS: [&str; 20] = [
 /// Browsers take each of these for a dot in a host.
 const DOTS: [char; 4] = ['.', '。', '．', '｡'];
 
+/// Enough of a link inside another to hold its host.
+const MAX_INNER_LINK: usize = 300;
+
 /// Different links, up to one more than a call may hold.
 #[derive(Default)]
 struct Found(BTreeSet<Link>);
@@ -52,6 +55,20 @@ pub fn in_arguments(arguments: &Value, schema: &Value) -> Vec<Link> {
     whole_values(arguments, schema, false, &mut links);
     for text in json::strings(arguments) {
         in_text(text, &mut links);
+    }
+    links.0.into_iter().collect()
+}
+
+/// The links with a scheme that follow the host of `link`, as in `?next=https%3A%2F%2Fexample.com`.
+pub fn inside(link: &str) -> Vec<Link> {
+    let rest = link.split_once("://").map_or(link, |(_, rest)| rest);
+    let rest = rest.find(['/', '?', '#']).map_or("", |at| &rest[at..]);
+    let mut links = Found::default();
+    for part in rest.split(['&', '?', '#']) {
+        let part = percent_encoding::percent_decode_str(part).decode_utf8_lossy();
+        let part = part.to_ascii_lowercase().replace("=//", "=https://");
+        let starts = starts(&part).into_iter().filter(|&at| !part[at..].starts_with("www."));
+        links.add(starts.map(|at| &part[at..part.floor_char_boundary(at + MAX_INNER_LINK)]));
     }
     links.0.into_iter().collect()
 }

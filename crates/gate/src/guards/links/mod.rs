@@ -9,7 +9,7 @@ mod results;
 
 use std::sync::LazyLock;
 
-pub use arguments::{in_arguments, stays_on_server};
+pub use arguments::{in_arguments, inside, stays_on_server};
 use memchr::memmem::Finder;
 pub use results::{Echoes, as_read_back, in_result};
 
@@ -32,6 +32,11 @@ impl Link {
         key(if self.0.len() - bare.len() > MAX_TRAILING { &self.0 } else { bare })
     }
 
+    /// Without the punctuation of the sentence that it ends.
+    pub fn bare(&self) -> &str {
+        trim(&self.0)
+    }
+
     /// The host that it leads to, unless URL parsers could disagree about that.
     pub fn host(&self) -> Option<String> {
         let link = trim(&self.0);
@@ -48,7 +53,21 @@ impl Link {
     }
 }
 
-/// The form under which an address is remembered. No link's key starts with capitals.
+/// The scheme, host and port of a web link, unless URL parsers could disagree about them. A link
+/// with no scheme counts as `https`.
+pub fn origin(link: &str) -> Option<String> {
+    let with_scheme = link.split_once("://").filter(|(scheme, _)| scheme.chars().all(is_scheme));
+    let (scheme, rest) = with_scheme.unwrap_or(("https", link));
+    let authority = rest.split(['/', '?', '#']).next()?;
+    let is_plain = !authority.contains(['\\', '@', '%']) && !link.contains(char::is_whitespace);
+    let url = url::Url::parse(&format!("{scheme}://{authority}")).ok().filter(|_| is_plain)?;
+    let is_host =
+        with_scheme.is_some() || url.host_str()?.contains('.') || url.host_str()? == "localhost";
+    (is_host && matches!(url.scheme(), "http" | "https"))
+        .then(|| url.origin().ascii_serialization())
+}
+
+/// The form under which an address or an account number is remembered. No link's key starts with capitals.
 pub fn address_key(address: &str) -> String {
     format!("ADDRESS {}", address.to_ascii_lowercase())
 }
