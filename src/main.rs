@@ -52,6 +52,8 @@ enum Command {
     Hook(commands::hook::Args),
     /// Answer pending calls, accept tool changes and release withheld text
     Review(commands::review::Args),
+    /// Let calls to a folder, site or value run unasked, as for an unattended run
+    Allow(commands::allow::Args),
     /// Show each tool's tier and pin, the grants, and what is guarded
     Tools(commands::tools::Args),
     /// Show the audit trail
@@ -74,6 +76,7 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Login(args)) => commands::login::run(args),
         Some(Command::Logout(args)) => commands::logout::run(args),
         Some(Command::Review(args)) => commands::review::run(args),
+        Some(Command::Allow(args)) => commands::allow::run(args),
         Some(Command::Tools(args)) => commands::tools::run(args),
         Some(Command::Log(args)) => commands::log::run(args),
         Some(Command::Console(args)) => commands::console::run(args),

@@ -1,5 +1,6 @@
 //! One module for each subcommand: its arguments and its `run`.
 
+pub mod allow;
 pub mod completions;
 pub mod console;
 pub mod desk;

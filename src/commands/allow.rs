@@ -1,0 +1,96 @@
+//! `allow`: gives a grant before any question is asked.
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::ArgGroup;
+use guardrails_gate::ledger::{Allowance, Grant};
+use guardrails_gate::targets::Allowed;
+use guardrails_gate::visible;
+use jiff::{SignedDuration, Span, SpanRelativeTo};
+
+use crate::runtime;
+use crate::setup::{PolicyArg, Setup};
+
+const MAX_TIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("what").required(true).multiple(true))]
+#[command(after_help = "Examples:
+  mcp-guardrails-kit allow files --under ~/shop --for 8h
+  mcp-guardrails-kit allow playwright --origin http://localhost:3000
+  mcp-guardrails-kit allow mail --tool send --value to=ann@example.com")]
+pub struct Args {
+    /// The server's name, as `tools` shows it
+    server: String,
+    /// Allow paths under this folder, apart from files that run code or steer agents
+    #[arg(long, value_name = "FOLDER", group = "what", value_parser = Allowed::folder)]
+    under: Vec<Allowed>,
+    /// Allow links and pages with this scheme, host and port
+    #[arg(long, group = "what", value_parser = Allowed::origin)]
+    origin: Vec<Allowed>,
+    /// Allow this very value, for one argument or for any
+    #[arg(long, value_name = "[ARGUMENT=]VALUE", group = "what", allow_hyphen_values = true)]
+    value: Vec<String>,
+    /// Only for this tool [default: any call of the server whose targets are all allowed]
+    #[arg(long, group = "what")]
+    tool: Vec<String>,
+    /// How long it lasts
+    #[arg(long = "for", value_name = "TIME", default_value = "30d", value_parser = time)]
+    time: SignedDuration,
+    /// Who gets the grant
+    #[arg(long, default_value = "local")]
+    agent: String,
+    #[command(flatten)]
+    policy: PolicyArg,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    runtime::require_terminal("allowing")?;
+    let setup = Setup::load(&args.policy)?;
+    let Args { server, under, origin, value, tool, time, agent, .. } = args;
+    let targets = [under, origin, value.iter().map(|it| exact(it)).collect()].concat();
+    let tools = if tool.is_empty() { vec![None] } else { tool.iter().map(Some).collect() };
+    let by = guardrails_console::local_approver("allow");
+    runtime::block_on(async {
+        let (ledger, mut out) = (setup.ledger().await?, anstream::stdout());
+        let mut known = ledger.pins().await?;
+        known.retain(|pins| pins.server == server);
+        for tool in tools {
+            let allowance = Allowance::new(tool.map(String::as_str), targets.clone());
+            let grant = Grant::new(&agent, &server, allowance, time, &by);
+            ledger.allow(&grant).await?;
+            writeln!(out, "Allowed {grant}, until {}.", grant.expires.strftime("%F %R UTC"))?;
+            // No error, since a new machine is set up before its servers have ever run.
+            let is_listed =
+                |tool: &&String| known.iter().any(|pins| pins.tools.contains_key(*tool));
+            if known.is_empty() {
+                writeln!(
+                    out,
+                    "No server called {} has run yet; check the name.",
+                    visible(&server)
+                )?;
+            } else if let Some(tool) = tool.filter(|tool| !is_listed(tool)) {
+                writeln!(out, "That server has no tool called {}; check the name.", visible(tool))?;
+            }
+            writeln!(out, "To undo: mcp-guardrails-kit review --revoke {}", grant.id)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+/// What comes before the first `=` is an argument's name, if it looks like one or is empty.
+fn exact(written: &str) -> Allowed {
+    let is_name = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c));
+    match written.split_once('=').filter(|(name, _)| is_name(name)) {
+        Some((name, value)) => Allowed::value(Some(name).filter(|it| !it.is_empty()), value),
+        None => Allowed::value(None, written),
+    }
+}
+
+fn time(text: &str) -> Result<SignedDuration, &'static str> {
+    let time =
+        text.parse().and_then(|it: Span| it.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let time = time.ok().filter(|time| time.is_positive() && *time <= MAX_TIME);
+    time.ok_or("write a time such as 30m, 8h or 7d, of at most 365 days")
+}
