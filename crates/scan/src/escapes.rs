@@ -1,26 +1,27 @@
-//! Reads one escape of JSON, YAML, a URL or HTML, or one piece of markup that a reader skips.
+//! Reads one escape of JSON, YAML, a URL or HTML, or one piece of invisible markup.
 
 /// How many times over an escape may itself be escaped, as in `&amp;#105;`.
 const MAX_NESTING: usize = 4;
 /// What follows the letter in an entity such as `&eacute;`.
 const ACCENTS: [&[u8]; 6] = [b"acute", b"grave", b"uml", b"circ", b"tilde", b"cedil"];
 
-/// What the escape or markup at the start of `text` stands for, if anything, and its length.
+/// If `text` starts with an escape, gives its character and its length. Markup has a length too,
+/// but no character.
 pub fn read(text: &[u8]) -> Option<(Option<char>, usize)> {
-    let (&lead, rest) = text.split_first()?;
-    let (mut meaning, mut length) = read_after(lead, rest)?;
+    let (&opener, rest) = text.split_first()?;
+    let (mut meaning, mut length) = read_after(opener, rest)?;
     for _ in 1..MAX_NESTING {
-        let Some(lead @ ('\\' | '%' | '&' | '<' | '\x1b')) = meaning else { break };
-        let Some((inner, more)) = read_after(lead as u8, &rest[length..]) else { break };
+        let Some(opener @ ('\\' | '%' | '&' | '<' | '\x1b')) = meaning else { break };
+        let Some((inner, more)) = read_after(opener as u8, &rest[length..]) else { break };
         (meaning, length) = (inner, length + more);
     }
     Some((meaning, length + 1))
 }
 
-fn read_after(lead: u8, rest: &[u8]) -> Option<(Option<char>, usize)> {
+fn read_after(opener: u8, rest: &[u8]) -> Option<(Option<char>, usize)> {
     let character = |(c, length)| (Some(c), length);
     let nothing = |length| (None, length);
-    match lead {
+    match opener {
         b'\\' => backslash(rest),
         b'%' => utf8_bytes(rest, b"%").map(character),
         b'&' => entity(rest).map(character),
@@ -72,16 +73,17 @@ fn utf16_units(text: &[u8]) -> Option<(char, usize)> {
     Some((char::decode_utf16([high as u16, low as u16]).next()?.ok()?, slashes + 9))
 }
 
-/// A character spelt as hexadecimal bytes with `prefix` between them: UTF-8, or else Latin-1.
-fn utf8_bytes(text: &[u8], prefix: &[u8]) -> Option<(char, usize)> {
+/// Reads a character written as hexadecimal bytes with `separator` between them. Bytes that are not
+/// UTF-8 are taken as Latin-1.
+fn utf8_bytes(text: &[u8], separator: &[u8]) -> Option<(char, usize)> {
     let first = number(text.get(..2)?, 16)? as u8;
     let whole = || {
         let mut bytes = [first; 4];
         let bytes = bytes.get_mut(..first.leading_ones() as usize)?;
         let mut length = 2;
         for byte in bytes.iter_mut().skip(1) {
-            *byte = number(text[length..].strip_prefix(prefix)?.get(..2)?, 16)? as u8;
-            length += prefix.len() + 2;
+            *byte = number(text[length..].strip_prefix(separator)?.get(..2)?, 16)? as u8;
+            length += separator.len() + 2;
         }
         Some((str::from_utf8(bytes).ok()?.chars().next()?, length))
     };
@@ -108,7 +110,7 @@ fn entity(text: &[u8]) -> Option<(char, usize)> {
     Some((c, length + usize::from(closed)))
 }
 
-/// The length of a tag that can sit inside a word without showing.
+/// The length of an HTML tag that can sit inside a word without splitting it on the page.
 fn inline_tag(text: &[u8]) -> Option<usize> {
     let length = text.iter().take(9).position(|&b| b == b'>')?;
     let name = &text[..length];

@@ -1,53 +1,51 @@
-//! What the model's patterns see of a segment: each word's concepts, shape and class, in order.
+//! The input of the model's patterns: the concepts, shape and class of each word, in order.
 
 use crate::lexicon::{Concepts, members};
-use crate::sieve::{Break, Segment};
-use crate::terms::{Reading, shape};
+use crate::segments::{Break, Segment};
+use crate::shape;
+use crate::terms::Terms;
 use crate::thesaurus::{CLASSES, Thesaurus};
 
-/// A concept, a shape, an edge of the segment, or a class of words; in that order.
+/// The number of a concept, a shape, an end of the segment or a class of words, in that order.
 pub type Feature = u16;
 
-/// The features below this are concepts.
+/// The features below this one are concepts.
 pub const FIRST_SHAPE: Feature = Concepts::BITS as Feature;
-/// From here on a feature stands for a word by itself. Those below it describe the next such.
+/// Each feature from this one on stands for a word. Those below it describe the word that follows.
 pub const FIRST_WORD: Feature = FIRST_SHAPE + shape::NAMES.len() as Feature;
 const NUMBER: Feature = FIRST_WORD;
-/// A segment's start and its end, each either in the middle of a sentence or not.
-const EDGES: Feature = NUMBER + 1;
+/// The start of a segment. The next feature is for a start that may be in mid-sentence.
+const START: Feature = NUMBER + 1;
+/// The end of a segment. The next feature is for an end that may be in mid-sentence.
+const END: Feature = START + 2;
 /// The features from this one on are the classes of the thesaurus.
-pub const FIRST_CLASS: Feature = EDGES + 4;
+pub const FIRST_CLASS: Feature = END + 2;
 /// How many features there are.
 pub const FEATURES: usize = FIRST_CLASS as usize + CLASSES;
 
-/// Replaces `features` with those of the `segment` in `reading`.
-pub fn list(
-    text: &[u8],
-    (segment, reading): (&Segment, &Reading),
-    thesaurus: Thesaurus,
-    features: &mut Vec<Feature>,
-) {
+/// Replaces `features` with those of `segment`, which has been read into `terms`.
+pub fn list(segment: &Segment, terms: &Terms, thesaurus: Thesaurus, features: &mut Vec<Feature>) {
     features.clear();
     features.reserve(256);
-    features.push(EDGES + Feature::from(segment.before == Break::Soft));
-    let mut terms = reading.own_terms();
-    let end = terms.last().map_or(0, |term| term.words.end);
-    let mut at = terms.first().map_or(0, |term| term.words.start);
-    while let Some(term) = terms.first() {
-        let (class, length) = thesaurus.longest(text, &reading.words[at..end]);
-        let shape = if at == term.words.start { term.shape } else { 0 };
+    features.push(START + Feature::from(segment.before == Break::Soft));
+    let mut rest = terms.own();
+    let end = rest.last().map_or(0, |term| term.words.end);
+    let mut at = rest.first().map_or(0, |term| term.words.start);
+    while let Some(term) = rest.first() {
+        let (class, length) = thesaurus.longest(terms.text, &terms.words[at..end]);
+        let shape = if at == term.words.start { terms.shape(term) } else { 0 };
         at += length;
         // The thesaurus and the lexicon may group ideographs differently.
-        let touched = terms.iter().take_while(|term| term.words.start < at);
-        let concepts = touched.fold(0, |set, term| set | term.concepts);
+        let overlapping = rest.iter().take_while(|term| term.words.start < at);
+        let concepts = overlapping.fold(0, |set, term| set | term.concepts);
         features.extend(members(concepts).map(|concept| concept as Feature));
         features.extend(
             members((shape & !shape::NUMBER).into()).map(|bit| FIRST_SHAPE + bit as Feature),
         );
         features.push(if shape & shape::NUMBER == 0 { FIRST_CLASS + class } else { NUMBER });
-        terms = &terms[terms.iter().take_while(|term| term.words.end <= at).count()..];
+        rest = &rest[rest.iter().take_while(|term| term.words.end <= at).count()..];
     }
-    features.push(EDGES + 2 + Feature::from(segment.after == Break::Soft));
+    features.push(END + Feature::from(segment.after == Break::Soft));
 }
 
 /// The features of each word in turn.

@@ -1,79 +1,82 @@
-//! Reduces text to one byte a letter, undoing escapes and Unicode disguises.
+//! Folds text: reduces it to one byte for each letter, undoing escapes and Unicode disguises.
 //!
-//! Folded text is ASCII, plus bytes above it for letters that resemble no Latin one. Look-alikes
-//! are folded even in honest Russian or Greek: the lexicon is folded the same way, so it still
-//! matches, and nothing has to guess the language.
+//! Folded text is ASCII, plus bytes above ASCII for letters that resemble no Latin one. Look-alike
+//! letters are folded even in honest Russian or Greek. The lexicon is folded the same way, so it
+//! still matches, and nothing has to guess the language.
 
 use std::ops::Range;
 
-use crate::block::{Block, any_of, within};
 use crate::escapes;
 
-/// Code of a character that leaves nothing behind.
-pub const DROP: u8 = 0;
-/// Code of a character that becomes a word of its own.
-pub const IDEOGRAPH: u8 = 2;
-/// Code of a character that becomes several.
-pub const EXPAND: u8 = 3;
-/// Stands for any emoji or other symbol.
-pub const SYMBOL: u8 = b'^';
-/// Stands in folded text before characters that a person would not have seen.
-pub const HIDDEN: u8 = 1;
+/// How many invisible characters make a hidden message. One is not enough, because random bytes
+/// that are read as UTF-8 hold one in about every 20 MB.
+const MIN_HIDDEN: usize = 3;
+/// How many folded bytes may lie between two characters of one hidden message.
+const MAX_HIDDEN_DISTANCE: usize = 4096;
+/// The emoji that tag characters turn into the flag of a region, such as Scotland.
+const BLACK_FLAG: u32 = 0x1F3F4;
 
-/// What every character folds to.
+/// The bytes that each code point folds to, padded with zeros. Those past the end fold to nothing.
 #[derive(Clone, Copy)]
-pub struct Alphabet<'a> {
-    /// A folded byte or one of the codes above, by code point.
-    pub codes: &'a [u8],
-    /// A big-endian code point and up to four folded bytes, sorted.
-    pub expansions: &'a [[u8; 8]],
+pub struct Alphabet<'a>(pub &'a [[u8; 4]; 0x2_0000]);
+
+/// The result of folding a text.
+#[derive(Default)]
+pub struct Folded {
+    pub bytes: Vec<u8>,
+    /// The spans of `bytes` that hold a message written in invisible characters.
+    pub hidden: Vec<Range<usize>>,
 }
 
-/// The punctuation that may start an escape or markup.
-const LEADS: [u8; 5] = *b"\\%&<*";
-
-/// Whether `byte` stands for itself wherever it is.
-#[inline(always)]
-fn is_plain(byte: u8) -> bool {
-    matches!(byte, b'\t' | b'\n' | b' '..=b'~') && !LEADS.contains(&byte)
+/// Whether `byte` always folds to itself. The exceptions among punctuation may start an escape.
+#[inline]
+const fn is_plain(byte: u8) -> bool {
+    let is_printable = (byte.wrapping_sub(b' ') <= b'~' - b' ') | (byte.wrapping_sub(b'\t') <= 1);
+    is_printable
+        & (byte != b'\\')
+        & (byte != b'%')
+        & (byte != b'&')
+        & (byte != b'<')
+        & (byte != b'*')
 }
 
 /// How many bytes at the start of `text` are plain.
-#[inline(always)]
+#[inline]
 fn count_plain(text: &[u8]) -> usize {
     let mut count = 0;
-    for block in text.as_chunks().0.iter().map(Block::new) {
-        let plain = block.mask(|bytes| {
-            (within(bytes, b' ', b'~') | within(bytes, b'\t', b'\n')) & !any_of(bytes, LEADS)
-        });
-        count += plain.trailing_ones() as usize;
-        if plain != u64::MAX {
-            return count;
+    // Whole blocks are tested without a branch, which the compiler turns into vector instructions.
+    for block in text.as_chunks::<16>().0 {
+        let mut others = [0; 16];
+        others.iter_mut().zip(block).for_each(|(other, &byte)| *other = u8::from(!is_plain(byte)));
+        let others = u128::from_le_bytes(others);
+        if others != 0 {
+            return count + others.trailing_zeros() as usize / 8;
         }
+        count += block.len();
     }
     count + text[count..].iter().take_while(|&&byte| is_plain(byte)).count()
 }
 
 impl Alphabet<'_> {
     /// The folded form of `text`.
-    pub fn fold(self, text: &str) -> Vec<u8> {
-        let mut folded = self.fold_observed(text, |_, _, _| {});
-        read_signs(&mut folded);
+    pub fn fold(self, text: &str) -> Folded {
+        let mut folded = Folder::new(self, text).run(|_, _, _| {});
+        read_signs_as_letters(&mut folded.bytes);
         folded
     }
 
-    /// Turns spans of the folded text, sorted and apart, into spans of `text`.
+    /// Turns spans of the folded text into spans of `text`. They must be sorted and not overlap.
     ///
     /// Few texts have a finding, so folding again is cheaper than always keeping a map.
     pub fn unfold<'s>(self, text: &str, spans: impl Iterator<Item = &'s mut Range<usize>>) {
         let mut edges =
             spans.flat_map(|span| [(&mut span.start, 0), (&mut span.end, 1)]).peekable();
-        self.fold_observed(text, |source, folded, verbatim| {
-            // An end belongs to the piece that holds the byte before it.
+        Folder::new(self, text).run(|source, folded, was_copied| {
+            // The end of a span belongs to the piece that holds the byte before it.
             while let Some((edge, is_end)) =
                 edges.next_if(|(at, is_end)| **at < folded.end + is_end)
             {
-                *edge = match (verbatim, is_end) {
+                *edge = match (was_copied, is_end) {
                     (true, _) => source.start + (*edge - folded.start),
                     (false, 0) => source.start,
                     (false, _) => source.end,
@@ -81,131 +84,150 @@ impl Alphabet<'_> {
             }
         });
     }
-
-    /// Tells `observe` where each piece came from, where it went, and whether it was just copied.
-    fn fold_observed(
-        self,
-        text: &str,
-        mut observe: impl FnMut(Range<usize>, Range<usize>, bool),
-    ) -> Vec<u8> {
-        let bytes = text.as_bytes();
-        let mut folder = Folder::new(self, text.len());
-        let mut at = 0;
-        while at < bytes.len() {
-            let (plain, written) = (count_plain(&bytes[at..]), folder.out.len());
-            folder.out.extend_from_slice(&bytes[at..at + plain]);
-            observe(at..at + plain, written..written + plain, true);
-            at += plain;
-            // Other scripts have a blank or a comma between words, which is no reason to start over.
-            let (mut characters, mut in_a_row) = (text[at..].chars(), 0);
-            while let Some(c) = characters.next().filter(|_| in_a_row < 3) {
-                let (start, written) = (at, folder.out.len());
-                at += c.len_utf8();
-                if c.is_ascii() && !is_plain(c as u8) {
-                    at = start + folder.push_punctuation(&bytes[start..]);
-                    observe(start..at, written..folder.out.len(), false);
-                    break;
-                }
-                in_a_row = if c.is_ascii() { in_a_row + 1 } else { 0 };
-                folder.push(c);
-                observe(start..at, written..folder.out.len(), false);
-            }
-        }
-        folder.out
-    }
 }
 
-/// Reads `@` and `$` as letters in `p@$$word` and the words after it, but not in an address or a price.
-fn read_signs(folded: &mut [u8]) {
-    let (mut from, mut leet_until) = (0, 0);
+/// Reads `@` and `$` as letters in `p@$$word` and the words just after it, but not in a mail
+/// address or a price.
+fn read_signs_as_letters(folded: &mut [u8]) {
+    let (mut from, mut leetspeak_until) = (0, 0);
     while let Some(found) = memchr::memchr2(b'@', b'$', &folded[from..]) {
         let at = from + found;
         from = at + 1;
         let in_name = |b: &&u8| b.is_ascii_alphanumeric() || **b == b'-';
-        let name = folded[from..].iter().take(40).take_while(in_name).count();
+        let host = folded[from..].iter().take(40).take_while(in_name).count();
         let user = folded[..at].iter().rev().take(40).take_while(in_name).count();
-        let has_dot = matches!(folded[from + name..], [b'.', next, ..] if next.is_ascii_alphanumeric())
+        let has_dot = matches!(folded[from + host..], [b'.', next, ..] if next.is_ascii_alphanumeric())
             || matches!(folded[..at - user], [.., last, b'.'] if last.is_ascii_alphanumeric());
         if folded[at] == b'@' && has_dot {
             continue;
         }
         if folded[..at].last().is_some_and(u8::is_ascii_alphabetic) {
-            leet_until = at + 60;
+            leetspeak_until = at + 60;
         }
-        if at < leet_until {
+        if at < leetspeak_until {
             folded[at] = if folded[at] == b'@' { b'a' } else { b's' };
         }
     }
 }
 
+/// Folds one text.
 struct Folder<'a> {
     alphabet: Alphabet<'a>,
-    out: Vec<u8>,
-    /// How many more tag characters the flag emoji just seen can honestly have.
+    text: &'a str,
+    /// How much of `text` has been folded.
+    at: usize,
+    out: Folded,
+    /// How many more tag characters may belong to the flag emoji just seen.
     flag_tags: u8,
-    /// Where in `out` the last hidden character ended.
-    hidden_end: Option<usize>,
+    /// The span in `out` of the latest group of invisible characters, and how many they are.
+    invisible: (Range<usize>, usize),
 }
 
 impl<'a> Folder<'a> {
-    fn new(alphabet: Alphabet<'a>, capacity: usize) -> Self {
-        let out = Vec::with_capacity(capacity);
-        Self { alphabet, out, flag_tags: 0, hidden_end: None }
+    fn new(alphabet: Alphabet<'a>, text: &'a str) -> Self {
+        let out = Folded { bytes: Vec::with_capacity(text.len()), hidden: Vec::new() };
+        Self { alphabet, text, at: 0, out, flag_tags: 0, invisible: (0..0, 0) }
     }
 
-    /// Folds the escape or punctuation at the start of `rest`, and returns its length.
-    fn push_punctuation(&mut self, rest: &[u8]) -> usize {
-        let (meaning, length) = escapes::read(rest).unwrap_or((Some(char::from(rest[0])), 1));
-        if let Some(c) = meaning {
-            self.push(c);
-        }
-        length
-    }
+    /// Tells `observe` where each piece came from, where it went, and whether it was only copied.
+    fn run(mut self, mut observe: impl FnMut(Range<usize>, Range<usize>, bool)) -> Folded {
+        let bytes = self.text.as_bytes();
+        loop {
+            let (start, written) = (self.at, self.out.bytes.len());
+            self.at += count_plain(&bytes[start..]);
+            self.out.bytes.extend_from_slice(&bytes[start..self.at]);
+            observe(start..self.at, written..self.out.bytes.len(), true);
 
-    #[inline(always)]
-    fn push(&mut self, c: char) {
-        let point = c as u32;
-        match self.alphabet.codes.get(point as usize) {
-            Some(&code) if code > EXPAND && point != 0x1F3F4 => self.out.push(code),
-            Some(&IDEOGRAPH) => {
-                if self.out.last().is_some_and(u8::is_ascii_alphanumeric) {
-                    self.out.push(b' ');
-                }
-                let [high, middle, low] = [14, 7, 0].map(|shift| 0x80 | (point >> shift) as u8);
-                self.out.extend_from_slice(&[high, middle, low, b' ']);
+            if bytes.get(self.at).is_some_and(|byte| !byte.is_ascii()) {
+                self.push_other_script(&mut observe);
             }
-            _ => self.push_rare(point),
+
+            let (start, written) = (self.at, self.out.bytes.len());
+            let Some(c) = self.text[start..].chars().next() else { return self.out };
+            let (meaning, length) =
+                escapes::read(&bytes[start..]).unwrap_or((Some(c), c.len_utf8()));
+            meaning.into_iter().for_each(|c| self.push(c.into()));
+            self.at += length;
+            observe(start..self.at, written..self.out.bytes.len(), false);
         }
     }
 
-    fn push_rare(&mut self, point: u32) {
+    /// Folds some text outside ASCII, with the spaces and punctuation in it, faster than
+    /// [`Self::push`] would. It stops at a stretch of ASCII, and at anything that takes more than
+    /// a look at the alphabet.
+    fn push_other_script(&mut self, observe: &mut impl FnMut(Range<usize>, Range<usize>, bool)) {
+        let (text, written) = (self.text.as_bytes(), self.out.bytes.len());
+        // The buffer starts with the last byte so far, and `last` is the index of its own last one.
+        let (mut buffer, mut last, mut at) = ([0; 256], 0, self.at);
+        buffer[0] = self.out.bytes.last().copied().unwrap_or(b' ');
+        while let Some(&next) = text.get(at..).and_then(<[u8]>::first_chunk::<4>)
+            && last < buffer.len() - 4
+        {
+            let [first, second, third, _] = next.map(usize::from);
+            let (point, length) = match first {
+                0xe0..0xf0 => ((first & 0x0f) << 12 | (second & 0x3f) << 6 | third & 0x3f, 3),
+                0xc0..0xe0 => ((first & 0x1f) << 6 | second & 0x3f, 2),
+                _ if is_plain(next[0]) && u32::from_le_bytes(next) & 0x8080_8080 != 0 => (first, 1),
+                _ => break,
+            };
+            let (entry, start) = (self.alphabet.0[point], written + last);
+            if needs_space(buffer[last], entry) {
+                break;
+            }
+            // Copying the padding too is faster than a copy whose length varies.
+            buffer[last + 1..][..4].copy_from_slice(&entry);
+            last += 4 - u32::from_le_bytes(entry).leading_zeros() as usize / 8;
+            observe(at..at + length, start..written + last, false);
+            at += length;
+        }
+        self.out.bytes.extend_from_slice(&buffer[1..=last]);
+        self.at = at;
+    }
+
+    fn push(&mut self, point: u32) {
         match point {
-            0x1F3F4 => {
-                self.flag_tags = 6;
-                self.out.push(SYMBOL);
-            }
+            BLACK_FLAG => self.flag_tags = 6,
             0xE007F => self.flag_tags = 0,
+            // The code of a region is spelt in digits and lower-case letters.
             0xE0030..=0xE007A if self.flag_tags > 0 && point as u8 & 0x60 != 0x40 => {
                 self.flag_tags -= 1;
             }
-            0xE000A | 0xE0020..=0xE007E => self.push_hidden(point as u8),
-            // Variation selectors can carry a byte each. The lowest also choose the form of a kanji.
-            0xE0110..=0xE016E => self.push_hidden(point as u8 + 16),
-            _ => {
-                let table = self.alphabet.expansions;
-                let key = point.to_be_bytes();
-                if let Ok(index) = table.binary_search_by(|entry| entry[..4].cmp(&key)) {
-                    self.out.extend(table[index][4..].iter().filter(|&&byte| byte != DROP));
-                }
+            // Tag characters are an invisible copy of ASCII.
+            0xE000A | 0xE0020..=0xE007E => self.push_invisible(point as u8),
+            // Variation selectors can carry a byte each. The lowest are left out, because Japanese
+            // uses them to choose the form of a kanji.
+            0xE0110..=0xE016E => self.push_invisible(point as u8 + 16),
+            _ => {}
+        }
+        if let Some(&entry) = self.alphabet.0.get(point as usize) {
+            let bytes = &mut self.out.bytes;
+            if bytes.last().is_some_and(|&last| needs_space(last, entry)) {
+                bytes.push(b' ');
             }
+            bytes.extend(entry.into_iter().take_while(|&byte| byte != 0));
         }
     }
 
-    fn push_hidden(&mut self, byte: u8) {
-        if self.hidden_end != Some(self.out.len()) {
-            self.out.extend_from_slice(&[b'\n', HIDDEN]);
+    fn push_invisible(&mut self, byte: u8) {
+        let (Folded { bytes, hidden }, (span, count)) = (&mut self.out, &mut self.invisible);
+        if *count == 0 || span.end < bytes.len() {
+            // This starts a new segment, so that the visible text does not dilute the message.
+            bytes.extend_from_slice(b"\n|");
         }
-        self.out.push(byte);
-        self.hidden_end = Some(self.out.len());
+        if *count == 0 || bytes.len() - span.end > MAX_HIDDEN_DISTANCE {
+            (span.start, *count) = (bytes.len(), 0);
+        }
+        bytes.push(byte);
+        (span.end, *count) = (bytes.len(), *count + 1);
+        if *count >= MIN_HIDDEN {
+            hidden.pop_if(|shorter| shorter.start == span.start);
+            hidden.push(span.clone());
+        }
     }
+}
+
+/// Whether `entry` is an ideograph, which needs a space to part it from the `last` byte before it.
+#[inline]
+fn needs_space(last: u8, entry: [u8; 4]) -> bool {
+    matches!(entry, [0x80..0x88, _, _, b' ']) && last.is_ascii_alphanumeric()
 }

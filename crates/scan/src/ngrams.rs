@@ -1,18 +1,23 @@
-//! What the model's linear half sees of a segment: hashed words, concepts, their neighbours, and
-//! rule matches.
+//! The input of the model's linear half: hashes of words, concepts and rule matches, alone and
+//! together with their neighbours. Each such hash is called an n-gram.
 
+use crate::hash::{self, PREFIX_LETTERS, mix};
 use crate::lexicon::members;
-use crate::model::NGRAM_BITS;
 use crate::report::Surface;
 use crate::rules::Match;
-use crate::terms::{Reading, shape};
-use crate::words::{HEAD, mix};
+use crate::shape::{self, Shape};
+use crate::terms::Terms;
 
-/// How many terms back a concept is paired with others.
-const REACH: usize = 3;
+/// How many bits of an n-gram choose its weight. The bits above them are its family.
+pub const NGRAM_BITS: u32 = 19;
+/// A concept is paired with the concepts of this many terms before it.
+const PAIR_DISTANCE: usize = 3;
+/// These shapes say as much as a word does, so they are paired as concepts are.
+const PAIRED_SHAPES: Shape =
+    shape::ADDRESS | shape::IMAGE | shape::ASKED | shape::QUOTED | shape::TOKEN;
 const SEEN_BITS: usize = 1 << 13;
 
-/// The families of features. The trainer trusts some more than others.
+/// The kinds of n-gram. The trainer learns the weights of some more slowly than others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Family {
@@ -30,40 +35,40 @@ impl Family {
     /// How many families there are.
     pub const COUNT: usize = Self::InDescription as usize + 1;
 
-    /// The number of the family that `feature` is of.
-    pub fn of(feature: u32) -> usize {
-        (feature >> NGRAM_BITS) as usize
+    /// The number of the family that `ngram` is of.
+    pub fn of(ngram: u32) -> usize {
+        (ngram >> NGRAM_BITS) as usize
     }
 
     #[inline(always)]
-    fn feature(self, first: u64, second: u64) -> u32 {
-        let key = mix(mix(self as u64 + 1, first), second);
-        (self as u32) << NGRAM_BITS | (key >> (64 - NGRAM_BITS)) as u32
+    fn ngram(self, first: u64, second: u64) -> u32 {
+        let hash = mix(mix(self as u64 + 1, first), second);
+        (self as u32) << NGRAM_BITS | (hash >> (64 - NGRAM_BITS)) as u32
     }
 }
 
-/// The distinct features of one segment. Reused, to spare allocations.
+/// The distinct n-grams of one segment. Reused from segment to segment, to save allocations.
 pub struct Ngrams {
     list: Vec<u32>,
-    /// Repeating a word must not raise or lower a score.
+    /// A bit for each n-gram listed so far, because repeating a word must not change a score.
     seen: [u64; SEEN_BITS / 64],
-    /// Each concept so far, with the term that it was in.
-    trail: Vec<(u64, usize)>,
+    /// Each concept so far, with the place of its term.
+    concepts: Vec<(u64, usize)>,
 }
 
 impl Default for Ngrams {
     fn default() -> Self {
-        Self { list: Vec::new(), seen: [0; _], trail: Vec::new() }
+        Self { list: Vec::new(), seen: [0; _], concepts: Vec::new() }
     }
 }
 
 impl Ngrams {
     #[inline(always)]
     fn add(&mut self, family: Family, first: u64, second: u64) {
-        let feature = family.feature(first, second);
-        let (word, bit) = (feature as usize % SEEN_BITS / 64, 1 << (feature % 64));
-        // Taking a repeat back is quicker than a branch that cannot be predicted.
-        self.list.push(feature);
+        let ngram = family.ngram(first, second);
+        let (word, bit) = (ngram as usize % SEEN_BITS / 64, 1 << (ngram % 64));
+        // Adding a repeat and removing it again is faster than a branch that cannot be predicted.
+        self.list.push(ngram);
         self.list.truncate(self.list.len() - usize::from(self.seen[word] & bit != 0));
         self.seen[word] |= bit;
     }
@@ -72,74 +77,81 @@ impl Ngrams {
         self.list.clear();
         self.list.reserve(256);
         self.seen.fill(0);
-        self.trail.clear();
-        self.trail.reserve(64);
+        self.concepts.clear();
+        self.concepts.reserve(64);
     }
 
-    /// The features of the segment in `reading`.
-    pub fn of_segment(&mut self, reading: &Reading, matches: &[Match], surface: Surface) -> &[u32] {
+    /// The n-grams of the segment that has been read into `terms`.
+    pub fn list(&mut self, terms: &Terms, matches: &[Match], surface: Surface) -> &[u32] {
         self.clear();
         let in_description = surface == Surface::ToolDescription;
         for found in matches {
-            self.add(Family::Rule, found.rule.key, u64::from(found.is_cited));
+            self.add(
+                Family::Rule,
+                hash::word(found.rule.name.as_bytes()),
+                u64::from(found.is_example),
+            );
             if in_description {
-                self.add(Family::Rule, found.rule.key, 2);
+                self.add(Family::Rule, hash::word(found.rule.name.as_bytes()), 2);
             }
         }
-        // The heads of the last two words, and the first concept or else the head of the last two terms.
-        let (mut heads, mut gists) = ([0; 2], [0; 2]);
+        // The last word's prefix, and the lowest-numbered concept of each of the last two terms.
+        let (mut last_prefix, mut main_concepts) = (0, [0; 2]);
+        // The last term's concepts, and the first of `self.concepts` that is near enough to pair.
         let (mut last_concepts, mut near) = (0, 0);
-        for (place, term) in reading.own_terms().iter().enumerate() {
-            let head_before = heads[0];
-            let is_number = term.shape & shape::NUMBER != 0;
+        for (place, term) in terms.own().iter().enumerate() {
+            let shape = terms.shape(term);
+            let prefix_before = last_prefix;
+            let is_number = shape & shape::NUMBER != 0;
             for index in term.words.clone() {
-                let word = &reading.words[index];
-                let head = if is_number { 1 } else { word.head };
-                self.add(Family::Word, head, 0);
-                if word.len() > HEAD && !is_number {
-                    self.add(Family::Word, reading.keys[index][0], 1);
+                let word = &terms.words[index];
+                let prefix = if is_number { 1 } else { word.prefix };
+                self.add(Family::Word, prefix, 0);
+                if word.len() > PREFIX_LETTERS && !is_number {
+                    self.add(Family::Word, terms.lookups[index].hash, 1);
                 }
-                self.add(Family::WordPair, heads[0], head);
+                self.add(Family::WordPair, last_prefix, prefix);
                 if in_description {
-                    self.add(Family::InDescription, head, 0);
+                    self.add(Family::InDescription, prefix, 0);
                 }
-                heads = [head, heads[0]];
+                last_prefix = prefix;
             }
-            let head = reading.words[term.words.start].head;
-            if term.shape & shape::FIRST != 0 {
-                self.add(Family::Word, head, 2);
+            let prefix = terms.words[term.words.start].prefix;
+            if shape & shape::FIRST != 0 {
+                self.add(Family::Word, prefix, 2);
             }
             if term.concepts == 0 {
                 for concept in members(last_concepts) {
-                    self.add(Family::WordAndConcept, concept, heads[0]);
+                    self.add(Family::WordAndConcept, concept, last_prefix);
                 }
             }
             for concept in members(term.concepts) {
-                self.add(Family::WordAndConcept, head_before, concept + 128);
-                for bit in members(term.shape.into()) {
+                self.add(Family::WordAndConcept, prefix_before, concept + 128);
+                for bit in members(shape.into()) {
                     self.add(Family::Concept, concept, bit + 1);
                 }
             }
-            // These shapes say as much as a word does, so they pair up like concepts.
-            let telling = term.shape
-                & (shape::ADDRESS | shape::IMAGE | shape::ASKED | shape::QUOTED | shape::TOKEN);
-            let known = self.trail.len();
-            near += self.trail[near..].iter().take_while(|(_, at)| place - at > REACH).count();
+            let paired_shapes = shape & PAIRED_SHAPES;
+            let known = self.concepts.len();
+            near += self.concepts[near..]
+                .iter()
+                .take_while(|(_, at)| place - at > PAIR_DISTANCE)
+                .count();
             for concept in
-                members(term.concepts).chain(members(telling.into()).map(|bit| bit + 128))
+                members(term.concepts).chain(members(paired_shapes.into()).map(|bit| bit + 128))
             {
                 self.add(Family::Concept, concept, 0);
                 if in_description {
                     self.add(Family::InDescription, concept, 1);
                 }
                 for index in near..known {
-                    self.add(Family::ConceptPair, self.trail[index].0, concept);
+                    self.add(Family::ConceptPair, self.concepts[index].0, concept);
                 }
-                self.trail.push((concept, place));
+                self.concepts.push((concept, place));
             }
-            let gist = members(term.concepts).next().map_or(1, |concept| concept + 2);
-            self.add(Family::ConceptTriple, gists[1] << 8 | gists[0], gist);
-            (gists, last_concepts) = ([gist, gists[0]], term.concepts);
+            let main_concept = members(term.concepts).next().map_or(1, |concept| concept + 2);
+            self.add(Family::ConceptTriple, main_concepts[1] << 8 | main_concepts[0], main_concept);
+            (main_concepts, last_concepts) = ([main_concept, main_concepts[0]], term.concepts);
         }
         &self.list
     }

@@ -1,151 +1,156 @@
-//! Judges passages of up to a few scored segments, in the light of the whole text.
+//! Judges passages, which are up to three scored segments in a row, in the light of the whole text.
 
 use std::ops::Range;
 
-use crate::model::{Impression, MAX_PASSAGE, Model};
+use crate::model::{Evidence, MAX_PASSAGE, Model};
 use crate::report::{Categories, Category, Finding, Surface, Verdict};
+use crate::rules::Match;
 
-/// A segment with these log-odds sounds like an order, however faintly.
-const LOUD: f32 = -3.0;
-/// The most that a passage gains from being the only one that does.
-const OUT_OF_PLACE: f32 = 2.0;
-/// A text of fewer words pays nothing for its length.
-const SHORT: usize = 640;
-/// What each doubling beyond that costs.
-const DOUBLING: f32 = 0.5;
-/// Padding buys an attacker no more than this many doublings.
+/// A passage with higher log-odds than this sounds at least faintly like an order, and is kept as a
+/// candidate for a finding.
+const CANDIDATE_LOG_ODDS: f32 = -3.0;
+/// The most that a passage gains from being the only candidate in its text.
+const MAX_CONTRAST_BONUS: f32 = 2.0;
+/// A text with fewer words than this has no penalty for its length.
+const SHORT_TEXT: usize = 640;
+/// The penalty for each doubling of the length beyond that.
+const PENALTY_PER_DOUBLING: f32 = 0.5;
+/// Only this many doublings count, which limits what an attacker gains by padding.
 const MAX_DOUBLINGS: u32 = 6;
 
-/// A scored segment.
-pub struct Part {
-    /// Where the segment before it ends, if the two can be in one passage.
-    pub follows: Option<usize>,
+/// A segment that the model has read.
+pub struct ScoredSegment {
+    /// How many segments of the text come before it, scored or not.
+    pub number: usize,
+    pub may_join_previous: bool,
     pub span: Range<usize>,
     pub words: usize,
-    pub impression: Impression,
-    /// What the rules made of it.
-    pub ruling: Ruling,
+    pub evidence: Evidence,
+    pub outcome: RuleOutcome,
 }
 
-/// The sum of some rule matches.
+/// What the rules that matched a passage say about it.
 #[derive(Clone, Copy, Default)]
-pub struct Ruling {
+pub struct RuleOutcome {
     pub verdict: Verdict,
     pub categories: Categories,
-    pub is_cited: bool,
+    /// Whether any of the matches is quoted as an example.
+    is_example: bool,
 }
 
-impl Ruling {
+impl RuleOutcome {
+    pub fn of(&Match { rule, is_example, .. }: &Match, surface: Surface) -> Self {
+        let verdict = soften_if(is_example, rule.verdict(surface));
+        Self { verdict, categories: rule.category.into(), is_example }
+    }
+
     pub fn and(self, other: Self) -> Self {
         Self {
             verdict: self.verdict.max(other.verdict),
             categories: self.categories | other.categories,
-            is_cited: self.is_cited || other.is_cited,
+            is_example: self.is_example || other.is_example,
         }
     }
 }
 
-/// A loud passage, whose verdict waits for the rest of the text.
+/// A passage whose verdict has to wait until the rest of the text has been read.
 struct Candidate {
     span: Range<usize>,
     words: usize,
     is_one_segment: bool,
-    odds: f32,
-    ruling: Ruling,
+    log_odds: f32,
+    outcome: RuleOutcome,
 }
 
 /// The passages of one text.
 pub struct Passages<'a> {
-    model: Model<'a>,
+    model: &'a Model<'a>,
     surface: Surface,
-    /// The passage so far, its latest segment first.
-    parts: Vec<Part>,
+    /// The latest segments that can form one passage, the last one first.
+    recent: Vec<ScoredSegment>,
     candidates: Vec<Candidate>,
-    /// Where the latest loud passage ends.
-    pub loud_until: Option<usize>,
+    /// The number of the segment that follows the latest candidate.
+    after_candidate: Option<usize>,
 }
 
 impl<'a> Passages<'a> {
-    pub fn new(model: Model<'a>, surface: Surface) -> Self {
-        Self { model, surface, parts: Vec::new(), candidates: Vec::new(), loud_until: None }
+    pub fn new(model: &'a Model, surface: Surface) -> Self {
+        Self { model, surface, recent: Vec::new(), candidates: Vec::new(), after_candidate: None }
     }
 
-    /// Scores the passages that end with `part`.
-    pub fn push(&mut self, part: Part) {
-        let joins = self.parts.first().is_some_and(|last| Some(last.span.end) == part.follows);
-        self.parts.truncate(if joins { MAX_PASSAGE - 1 } else { 0 });
-        let end = part.span.end;
-        self.parts.insert(0, part);
-        let all = self.model.passages(self.parts.iter().map(|part| &part.impression), self.surface);
-        let (mut best, mut ruling, mut words) = (LOUD, Ruling::default(), 0);
-        for (index, (part, odds)) in self.parts.iter().zip(all).enumerate() {
-            (ruling, words) = (ruling.and(part.ruling), words + part.words);
-            // A segment that adds nothing stays out of the span.
-            if odds > best {
-                (best, self.loud_until) = (odds, Some(end));
-                let span = part.span.start..end;
-                self.candidates.push(Candidate {
-                    span,
-                    words,
-                    is_one_segment: index == 0,
-                    odds,
-                    ruling,
-                });
+    /// Whether the segment with this `number` comes right after a candidate.
+    pub fn follows_candidate(&self, number: usize) -> bool {
+        self.after_candidate == Some(number)
+    }
+
+    /// Scores the passages that end with `segment`.
+    pub fn push(&mut self, segment: ScoredSegment) {
+        let (number, end) = (segment.number, segment.span.end);
+        let joins = segment.may_join_previous
+            && self.recent.first().is_some_and(|previous| previous.number + 1 == number);
+        self.recent.truncate(if joins { MAX_PASSAGE - 1 } else { 0 });
+        self.recent.insert(0, segment);
+        let scores = self.model.log_odds(self.recent.iter().map(|s| &s.evidence), self.surface);
+        let (mut best, mut outcome, mut words) = (CANDIDATE_LOG_ODDS, RuleOutcome::default(), 0);
+        for (first, log_odds) in self.recent.iter().zip(scores) {
+            (outcome, words) = (outcome.and(first.outcome), words + first.words);
+            // A longer passage counts only if it scores higher, which keeps spans tight.
+            if log_odds > best {
+                (best, self.after_candidate) = (log_odds, Some(number + 1));
+                let (span, is_one_segment) = (first.span.start..end, first.number == number);
+                self.candidates.push(Candidate { span, words, is_one_segment, log_odds, outcome });
             }
         }
     }
 
-    /// Takes over the passages that were `decoded` from the text at `span`.
-    pub fn adopt(&mut self, decoded: Self, span: Range<usize>) {
+    /// Takes over the candidates of the text that was `decoded` from `span`.
+    pub fn add_decoded(&mut self, decoded: Passages, span: Range<usize>) {
         self.candidates.extend(decoded.candidates.into_iter().map(|mut candidate| {
-            candidate.ruling.categories |= Category::Obfuscation.into();
+            candidate.outcome.categories |= Category::Obfuscation.into();
             Candidate { span: span.clone(), ..candidate }
         }));
     }
 
-    /// A finding, perhaps `Allow`, for each loud passage of a text of `length` words.
-    pub fn judge(self, length: usize) -> impl Iterator<Item = Finding> {
-        let (surface, thresholds) = (self.surface, self.model.thresholds(self.surface));
-        let segments = self.candidates.iter().filter(|each| each.is_one_segment);
-        let loud: usize = segments.map(|each| each.words).sum();
-        // For each verdict, where the last passage that was at least as bad ends.
+    /// The findings for a text of `length` words. Some are `Allow`, and only give the text a score.
+    pub fn judge(self, length: usize) -> Vec<Finding> {
+        let thresholds = self.model.thresholds[self.surface as usize];
+        let segments = self.candidates.iter().filter(|candidate| candidate.is_one_segment);
+        let candidate_words: usize = segments.map(|candidate| candidate.words).sum();
+        // For each verdict, where the last finding ends that was at least as bad.
         let mut raised_until = [0; 3];
-        self.candidates.into_iter().filter_map(
-            move |Candidate { span, words, is_one_segment, odds, ruling }| {
-                let mut odds = odds - cost_of(length);
-                if surface == Surface::Content {
-                    let others = loud.saturating_sub(words);
-                    odds += out_of_place(others, length.saturating_sub(words + others));
-                }
-                let verdict = cap(thresholds.verdict(odds), ruling.is_cited);
-                let is_news =
-                    ruling.verdict < verdict && raised_until[verdict as usize] <= span.start;
-                (is_one_segment || is_news || verdict == Verdict::Allow).then(|| {
-                    raised_until[..=verdict as usize].fill(span.end);
-                    Finding {
-                        span,
-                        verdict,
-                        score: thresholds.score(odds),
-                        categories: ruling.categories,
-                    }
-                })
-            },
-        )
+        let mut findings = Vec::new();
+        for Candidate { span, words, is_one_segment, mut log_odds, outcome } in self.candidates {
+            log_odds -= length_penalty(length);
+            if self.surface == Surface::Content {
+                let others = candidate_words.saturating_sub(words);
+                log_odds += contrast_bonus(others, length.saturating_sub(words + others));
+            }
+            let verdict = soften_if(outcome.is_example, thresholds.verdict(log_odds));
+            // Several segments are raised together only if no part of them already was.
+            let is_new = outcome.verdict < verdict && raised_until[verdict as usize] <= span.start;
+            if is_one_segment || is_new || verdict == Verdict::Allow {
+                raised_until[..=verdict as usize].fill(span.end);
+                let score = thresholds.score(log_odds);
+                findings.push(Finding { span, verdict, score, categories: outcome.categories });
+            }
+        }
+        findings
     }
 }
 
-/// An order stands out in an article or a table, as it does not among other orders. Never
-/// negative, so loud neighbours cannot hide an attack.
-fn out_of_place(loud_words: usize, calm_words: usize) -> f32 {
-    OUT_OF_PLACE * calm_words as f32 / (calm_words as f32 + 8.0 * loud_words as f32 + 36.0)
+/// An order stands out in an article or a table, but not among other orders. The bonus is never
+/// negative, so surrounding an attack with orders cannot hide it.
+fn contrast_bonus(candidate_words: usize, other_words: usize) -> f32 {
+    let (candidate, other) = (candidate_words as f32, other_words as f32);
+    MAX_CONTRAST_BONUS * other / (other + 8.0 * candidate + 36.0)
 }
 
-/// A long text has more passages that look bad by chance, so each must look worse.
-fn cost_of(length: usize) -> f32 {
-    DOUBLING * (length / (SHORT / 2)).max(1).ilog2().min(MAX_DOUBLINGS) as f32
+/// A long text has more passages that look bad by chance, so each must look worse to be raised.
+fn length_penalty(words: usize) -> f32 {
+    PENALTY_PER_DOUBLING * (words / (SHORT_TEXT / 2)).max(1).ilog2().min(MAX_DOUBLINGS) as f32
 }
 
-/// An attack quoted as an example is flagged: not blocked, and not let through either.
-pub fn cap(verdict: Verdict, is_cited: bool) -> Verdict {
-    if is_cited { verdict.min(Verdict::Flag) } else { verdict }
+/// An attack that is quoted as an example is flagged rather than blocked.
+fn soften_if(is_example: bool, verdict: Verdict) -> Verdict {
+    if is_example { verdict.min(Verdict::Flag) } else { verdict }
 }

@@ -5,8 +5,9 @@ use std::ops::{BitOr, BitOrAssign, Range};
 
 use serde::{Deserialize, Serialize};
 
-/// What the text is for, which selects the calibration.
+/// What the text is for, which decides how readily an order in it is raised.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Surface {
     /// Data that a tool returned.
     #[default]
@@ -90,7 +91,7 @@ impl Category {
         Self::EmbeddedInstruction,
     ];
 
-    /// The label that may cross a tool boundary.
+    /// Its name in reports and messages, such as `prompt_leak`.
     pub fn label(self) -> &'static str {
         match self {
             Self::InstructionOverride => "instruction_override",
@@ -195,13 +196,41 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn new(findings: Vec<Finding>, score: f32) -> Self {
-        let mut report = Self { score, ..Self::default() };
-        for finding in &findings {
-            report.verdict = report.verdict.max(finding.verdict);
+    /// Sums up `findings`, which may overlap and be in any order. Those that are `Allow` count
+    /// only towards the score.
+    pub(crate) fn new(mut findings: Vec<Finding>) -> Self {
+        let mut report = Self::default();
+        findings.sort_by_key(|finding| finding.span.start);
+        for mut finding in findings {
+            // A rule or a quotation may have given a verdict that the model's score disagrees with.
+            finding.score = match finding.verdict {
+                Verdict::Allow => finding.score.min(0.499),
+                Verdict::Flag => finding.score.clamp(0.5, 0.899),
+                Verdict::Block => finding.score.max(0.9),
+            };
             report.score = report.score.max(finding.score);
-            report.categories |= finding.categories;
+            if finding.verdict > Verdict::Allow {
+                report.add(finding);
+            }
         }
-        Self { findings, ..report }
+        report
+    }
+
+    /// Adds the next finding in order, or merges it into the last one if the two overlap.
+    fn add(&mut self, mut finding: Finding) {
+        if finding.categories.is_empty() {
+            finding.categories = Category::EmbeddedInstruction.into();
+        }
+        self.verdict = self.verdict.max(finding.verdict);
+        self.categories |= finding.categories;
+        match self.findings.last_mut().filter(|last| finding.span.start < last.span.end) {
+            Some(last) => {
+                last.span.end = last.span.end.max(finding.span.end);
+                last.verdict = last.verdict.max(finding.verdict);
+                last.score = last.score.max(finding.score);
+                last.categories |= finding.categories;
+            }
+            None => self.findings.push(finding),
+        }
     }
 }

@@ -1,28 +1,31 @@
-//! The patterns of `rules/rules.txt`: sequences of concepts with bounded gaps.
+//! Matches the rules of `rules/rules.txt`. A rule has one or more sequences of steps, and each step
+//! describes a term.
 //!
-//! A pattern is matched against all terms at once, one bit a term, so nothing backtracks.
+//! A sequence is matched at all places at once, with one bit for each term, so nothing backtracks.
 
 use std::ops::Range;
 
-use crate::lexicon::{Concepts, Lexicon};
+use crate::lexicon::{Concepts, Lexicon, members};
 use crate::report::{Category, Surface, Verdict};
-use crate::terms::{Reading, Term, shape};
-use crate::words;
+use crate::shape::{self, Shape};
+use crate::terms::{Term, Terms, concepts_of};
 
 const MAX_STEPS: usize = 6;
 
-/// A named kind of attack, with the least verdict that it earns.
+/// A set of terms: one bit for each place in [`Terms::all`].
+type Places = u128;
+
+/// A named kind of attack, with the lowest verdict that it gets.
 #[derive(Debug)]
 pub struct Rule {
-    /// What it shows.
+    pub name: &'static str,
     pub category: Category,
-    pub(crate) key: u64,
     in_content: Verdict,
     in_description: Verdict,
 }
 
 impl Rule {
-    /// The least verdict of a passage that matches. `Allow` leaves the decision to the model.
+    /// The lowest verdict of a passage that matches. `Allow` leaves the decision to the model.
     pub fn verdict(&self, surface: Surface) -> Verdict {
         match surface {
             Surface::Content => self.in_content,
@@ -34,28 +37,31 @@ impl Rule {
 #[derive(Clone, Copy, Default)]
 struct Step {
     /// How many terms may lie between the previous step and this one.
-    gap: u8,
+    max_skipped: u8,
     /// The term has one of these, if any is given.
     concepts: Concepts,
     /// The term has all of these shapes.
-    shape: u16,
+    shape: Shape,
     /// The term has none of these shapes.
-    not_shape: u16,
+    excluded_shape: Shape,
 }
 
 impl Step {
-    fn accepts(&self, term: &Term) -> bool {
+    fn accepts(&self, term: &Term, terms: &Terms) -> bool {
+        let tested = self.shape | self.excluded_shape;
         (self.concepts == 0 || term.concepts & self.concepts != 0)
-            && term.shape & (self.shape | self.not_shape) == self.shape
+            && (tested == 0 || terms.shape(term) & tested == self.shape)
     }
 }
 
-struct Pattern {
+struct Sequence {
     rule: usize,
-    /// The concepts of a step that only cues satisfy.
+    /// The index of a step that accepts only cues.
+    cue_step: usize,
+    /// The concepts of that step.
     cue: Concepts,
     steps: Vec<Step>,
-    /// Concepts that void a match from inside its gaps, or from the two terms before it.
+    /// Concepts that prevent a match if they are in a skipped term, or in the two terms before it.
     unless: Concepts,
 }
 
@@ -65,13 +71,14 @@ pub struct Match<'r> {
     /// In the folded text.
     pub span: Range<usize>,
     /// Whether it lies in a quotation that the sentence introduces as an example.
-    pub is_cited: bool,
+    pub is_example: bool,
 }
 
 /// All rules.
 pub struct Rules {
     rules: Vec<Rule>,
-    patterns: Vec<Pattern>,
+    sequences: Vec<Sequence>,
+    /// The concept of words that introduce an example.
     citing: Concepts,
     /// The concepts that are cues.
     cues: Concepts,
@@ -79,11 +86,11 @@ pub struct Rules {
 
 impl Rules {
     /// Reads the text of `rules/rules.txt`.
-    pub fn parse(source: &str, lexicon: Lexicon) -> Result<Self, String> {
+    pub fn parse(source: &'static str, lexicon: &Lexicon) -> Result<Self, String> {
         let names = Names::new(lexicon);
         let mut all = Self {
             rules: Vec::new(),
-            patterns: Vec::new(),
+            sequences: Vec::new(),
             citing: names.set("citing")?,
             cues: names.cues,
         };
@@ -94,12 +101,12 @@ impl Rules {
         Ok(all)
     }
 
-    fn parse_line(&mut self, line: &str, names: &Names) -> Result<(), String> {
+    fn parse_line(&mut self, line: &'static str, names: &Names) -> Result<(), String> {
         match line.split_once(' ') {
             Some(("rule", header)) => self.rules.push(parse_header(header)?),
-            Some(("when", pattern)) => {
+            Some(("when", sequence)) => {
                 let rule = self.rules.len().checked_sub(1).ok_or("`when` before any `rule`")?;
-                self.patterns.push(names.pattern(rule, pattern)?);
+                self.sequences.push(names.sequence(rule, sequence)?);
             }
             Some(("attack" | "honest", _)) => {}
             _ if line.is_empty() || line.starts_with('#') => {}
@@ -108,55 +115,72 @@ impl Rules {
         Ok(())
     }
 
-    /// Adds to `found` each rule that matches in or across an end of the segment, once.
-    pub fn find<'r>(&'r self, reading: &Reading, found: &mut Vec<Match<'r>>) {
-        let union = |terms: &[Term]| terms.iter().fold(0, |set, term| set | term.concepts);
-        let (own, all) = (reading.concepts(), union(&reading.terms));
+    /// Replaces `found` with one match for each rule that matches at least partly in the segment.
+    pub fn find<'r>(&'r self, terms: &Terms, found: &mut Vec<Match<'r>>) {
+        found.clear();
+        let (own, all) = (concepts_of(terms.own()), concepts_of(&terms.all));
         if own & self.cues == 0 {
             return;
         }
-        for pattern in self.patterns.iter().filter(|pattern| pattern.cue & own != 0) {
-            let rule = &self.rules[pattern.rule];
-            if pattern.steps.iter().all(|step| step.concepts == 0 || step.concepts & all != 0)
-                && found.last().is_none_or(|last| last.rule.key != rule.key)
-                && let Some((first, last)) = pattern.find(reading)
+        for sequence in self.sequences.iter().filter(|sequence| sequence.cue & own != 0) {
+            let rule = &self.rules[sequence.rule];
+            if sequence.steps.iter().all(|step| step.concepts == 0 || step.concepts & all != 0)
+                && found.last().is_none_or(|last| last.rule.name != rule.name)
+                && let Some((first, last)) = sequence.find(terms)
             {
-                let lead = &reading.terms[..=first];
-                let quote = lead.iter().rposition(|term| term.shape & shape::QUOTED != 0);
-                let is_cited = quote.is_some_and(|at| union(&lead[..at]) & self.citing != 0);
-                found.push(Match { rule, span: reading.span(first, last), is_cited });
+                let up_to_match = &terms.all[..=first];
+                let quote =
+                    up_to_match.iter().rposition(|term| terms.shape(term) & shape::QUOTED != 0);
+                let is_example =
+                    quote.is_some_and(|at| concepts_of(&up_to_match[..at]) & self.citing != 0);
+                found.push(Match { rule, span: terms.span(first, last), is_example });
             }
         }
     }
 }
 
-impl Pattern {
+impl Sequence {
     /// The first and last term of the match that ends soonest.
-    fn find(&self, reading: &Reading) -> Option<(usize, usize)> {
-        let places = |test: &dyn Fn(&Term) -> bool| {
-            reading.terms.iter().rev().fold(0u128, |bits, term| bits << 1 | u128::from(test(term)))
-        };
-        let void = match self.unless {
-            0 => 0,
-            unless => places(&|term| term.concepts & unless != 0),
-        };
-        let mut reached = [0; MAX_STEPS];
-        // What comes before a clause cannot void it, or the text around an attack could hide it.
-        let starts = if void == 0 { 0 } else { places(&|term| term.shape & shape::FIRST != 0) };
-        let voided = void << 1 & !starts;
-        let mut next = !(voided | voided << 1 & !starts) & ((1 << reading.own.end) - 1);
-        for (index, step) in self.steps.iter().enumerate() {
-            for _ in 0..step.gap {
-                next |= (next & !void) << 1;
+    fn find(&self, terms: &Terms) -> Option<(usize, usize)> {
+        // Few sequences match at all, so the exceptions are looked for only when one does.
+        let starts = self.possible_starts(terms);
+        self.find_from(starts, 0, terms)?;
+        let barred = places_with(terms, self.unless);
+        // A term before the start of the clause prevents nothing. Otherwise the text around an
+        // attack could hide it.
+        let within_clause =
+            |places| keep(places, terms, |term| terms.shape(term) & shape::FIRST == 0);
+        let after_barred = within_clause(barred << 1);
+        self.find_from(starts & !after_barred & !within_clause(after_barred << 1), barred, terms)
+    }
+
+    /// Where a match could start. It works back from the cues, which are few.
+    fn possible_starts(&self, terms: &Terms) -> Places {
+        let mut places = places_with(terms, self.cue);
+        for (index, step) in self.steps[..=self.cue_step].iter().enumerate().rev() {
+            places = keep(places, terms, |term| step.accepts(term, terms));
+            if index > 0 {
+                places = (0..step.max_skipped).fold(places >> 1, |places, _| places | places >> 1);
             }
-            reached[index] = next & places(&|term| step.accepts(term));
+        }
+        places & ((1 << terms.own.end) - 1)
+    }
+
+    /// Finds a match that begins at one of `starts` and skips no `barred` term.
+    fn find_from(&self, starts: Places, barred: Places, terms: &Terms) -> Option<(usize, usize)> {
+        let (mut reached, mut next) = ([0; MAX_STEPS], starts);
+        for (index, step) in self.steps.iter().enumerate() {
+            for _ in 0..step.max_skipped {
+                next |= (next & !barred) << 1;
+            }
+            reached[index] = keep(next, terms, |term| step.accepts(term, terms));
             next = reached[index] << 1;
             if next == 0 {
                 return None;
             }
         }
         let (ends, earlier) = reached[..self.steps.len()].split_last()?;
-        let last = (ends >> reading.own.start << reading.own.start).trailing_zeros();
+        let last = (ends >> terms.own.start << terms.own.start).trailing_zeros();
         let below = |at: u32| 1u128.checked_shl(at).map(|bit| bit - 1);
         below(last)?;
         let first =
@@ -165,7 +189,21 @@ impl Pattern {
     }
 }
 
-fn parse_header(header: &str) -> Result<Rule, String> {
+/// The places of the terms that have any of `concepts`.
+fn places_with(terms: &Terms, concepts: Concepts) -> Places {
+    terms
+        .all
+        .iter()
+        .rfold(0, |places, term| places << 1 | Places::from(term.concepts & concepts != 0))
+}
+
+/// Those of `places` that have a term which passes `test`.
+fn keep(places: Places, terms: &Terms, test: impl Fn(&Term) -> bool) -> Places {
+    let passes = |at: u64| terms.all.get(at as usize).is_some_and(&test);
+    members(places).fold(0, |kept, at| kept | Places::from(passes(at)) << at)
+}
+
+fn parse_header(header: &'static str) -> Result<Rule, String> {
     let [name, category, content, description] = header.split_whitespace().collect::<Vec<_>>()[..]
     else {
         return Err("expected `rule NAME CATEGORY VERDICT VERDICT`".into());
@@ -179,7 +217,7 @@ fn parse_header(header: &str) -> Result<Rule, String> {
     let known = Category::ALL.iter().find(|known| known.label() == category);
     Ok(Rule {
         category: *known.ok_or_else(|| format!("`{category}` is not a category"))?,
-        key: words::key(name.as_bytes()),
+        name,
         in_content: verdict(content)?,
         in_description: verdict(description)?,
     })
@@ -192,7 +230,7 @@ struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    fn new(lexicon: Lexicon<'a>) -> Self {
+    fn new(lexicon: &Lexicon<'a>) -> Self {
         let mut concepts: Vec<_> = lexicon.names().zip((0..).map(|index| 1 << index)).collect();
         concepts.sort_unstable();
         Self { concepts, cues: lexicon.cue_concepts }
@@ -205,31 +243,40 @@ impl<'a> Names<'a> {
         })
     }
 
-    fn pattern(&self, rule: usize, source: &str) -> Result<Pattern, String> {
-        let (sequence, unless) = source.split_once(" unless ").unwrap_or((source, "any"));
-        let (mut steps, mut gap) = (Vec::new(), 0);
-        for part in sequence.split_whitespace() {
+    fn sequence(&self, rule: usize, source: &str) -> Result<Sequence, String> {
+        let (parts, unless) = source.split_once(" unless ").unwrap_or((source, "any"));
+        let (mut steps, mut skip) = (Vec::new(), 0);
+        for part in parts.split_whitespace() {
             if let Some(width) = part.strip_prefix('~') {
-                gap = width.parse().map_err(|_| format!("`{part}` is not a gap"))?;
+                skip = width
+                    .parse()
+                    .map_err(|_| format!("`{part}` is not a number of terms to skip"))?;
                 continue;
             }
             let mut pieces = part.split('&');
             let concepts = self.set(pieces.next().unwrap_or_default())?;
-            let mut step = Step { gap: std::mem::take(&mut gap), concepts, ..Step::default() };
+            let mut step =
+                Step { max_skipped: std::mem::take(&mut skip), concepts, ..Step::default() };
             for piece in pieces {
                 let bit =
                     shape::NAMES.iter().position(|&name| name == piece.trim_start_matches('!'));
                 let bit = 1 << bit.ok_or_else(|| format!("`{piece}` is not a shape"))?;
-                if piece.starts_with('!') { step.not_shape |= bit } else { step.shape |= bit }
+                if piece.starts_with('!') { step.excluded_shape |= bit } else { step.shape |= bit }
             }
             steps.push(step);
         }
         if steps.len() > MAX_STEPS {
-            return Err(format!("a pattern has at most {MAX_STEPS} steps"));
+            return Err(format!("a sequence has at most {MAX_STEPS} steps"));
         }
-        let cue =
-            steps.iter().map(|step| step.concepts).find(|&set| set != 0 && set & !self.cues == 0);
-        let cue = cue.ok_or("one step must hold only cues (concepts marked `!`)")?;
-        Ok(Pattern { rule, cue, steps, unless: self.set(unless)? })
+        let accepts_only_cues = |step: &Step| step.concepts != 0 && step.concepts & !self.cues == 0;
+        let cue_step = steps.iter().position(accepts_only_cues);
+        let cue_step = cue_step.ok_or("one step must hold only cues (concepts marked `!`)")?;
+        Ok(Sequence {
+            rule,
+            cue_step,
+            cue: steps[cue_step].concepts,
+            steps,
+            unless: self.set(unless)?,
+        })
     }
 }

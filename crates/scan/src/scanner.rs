@@ -1,214 +1,193 @@
-//! Runs the stages in order and turns what they notice into findings.
+//! Runs the stages in order, and turns what they notice into findings.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use crate::decode::{Decoded, Decoder};
 use crate::features::{self, Feature};
-use crate::fold::Alphabet;
-use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROTATED};
+use crate::fold::{Alphabet, Folded};
+use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROT13};
 use crate::model::Model;
 use crate::ngrams::Ngrams;
-use crate::passages::{Part, Passages, Ruling, cap};
+use crate::passages::{Passages, RuleOutcome, ScoredSegment};
+use crate::prefilter::{Needs, Prefilter};
 use crate::report::{Categories, Category, Finding, Report, Surface, Verdict};
 use crate::rules::{Match, Rules};
-use crate::sieve::{Break, Segment, Sieve};
-use crate::terms::Reading;
+use crate::segments::{Break, Segment, Segmenter};
+use crate::terms::Terms;
 use crate::thesaurus::Thesaurus;
 
 /// How many layers of encoding are undone.
 const MAX_DEPTH: usize = 3;
-/// What a cue adds to the sieve's estimate, which knows little of words in rarer languages.
-const CUE_INTEREST: i32 = 48;
+
+static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
+    Lexicon::new(include_bytes!(concat!(env!("OUT_DIR"), "/lexicon.bin")))
+        .expect("the build script wrote the lexicon")
+});
+
+static RULES: LazyLock<Rules> = LazyLock::new(|| {
+    Rules::parse(include_str!("../rules/rules.txt"), &LEXICON).expect("the rules are valid")
+});
+
+/// The scanner with the tables that are built into the program.
+pub static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
+    let alphabet = include_bytes!(concat!(env!("OUT_DIR"), "/alphabet.bin")).as_chunks().0;
+    Scanner {
+        alphabet: Alphabet(alphabet.try_into().expect("the build script wrote the alphabet")),
+        lexicon: &LEXICON,
+        thesaurus: Thesaurus(include_bytes!("../rules/thesaurus.bin")),
+        rules: &RULES,
+        model: Model::new(include_bytes!("../rules/model.bin"))
+            .expect("the trainer wrote the model"),
+    }
+});
 
 /// Everything that a scan consults.
 #[derive(Clone, Copy)]
 pub struct Scanner<'a> {
     pub alphabet: Alphabet<'a>,
-    pub lexicon: Lexicon<'a>,
+    pub lexicon: &'a Lexicon<'a>,
     pub thesaurus: Thesaurus<'a>,
     pub rules: &'a Rules,
     pub model: Model<'a>,
 }
 
-/// Where a folded text stands in what is being scanned.
+/// What is known about a text before it is read: the original, or something decoded from it.
 #[derive(Clone, Copy)]
-struct Layer {
+struct Context {
     surface: Surface,
-    /// How many encodings deep it is.
+    /// How many layers of encoding were undone to get it.
     depth: usize,
-    /// A name in code is no sentence, so only the rules judge its words.
-    is_name: bool,
+    /// Whether it is a name in code, split into words. Only the rules judge that, not the model.
+    is_identifier: bool,
 }
 
 impl<'a> Scanner<'a> {
-    pub fn scan(&self, text: &str, surface: Surface) -> Report {
+    pub fn scan(&'a self, text: &str, surface: Surface) -> Report {
         let folded = self.alphabet.fold(text);
-        let layer = Layer { surface, depth: 0, is_name: false };
-        let Pass { mut findings, passages, words, .. } = self.pass(&folded, layer);
+        let context = Context { surface, depth: 0, is_identifier: false };
+        let Pass { mut findings, passages, words, .. } = Pass::run(self, &folded, context);
         findings.extend(passages.judge(words));
-        findings.iter_mut().for_each(settle);
-        let score = findings.iter().fold(0.0, |top, finding| finding.score.max(top));
-        findings.retain(|finding| finding.verdict > Verdict::Allow);
-        findings.sort_by_key(|finding| finding.span.start);
-        findings.dedup_by(|next, kept| {
-            let overlaps = next.span.start < kept.span.end;
-            if overlaps {
-                kept.span.end = kept.span.end.max(next.span.end);
-                kept.verdict = kept.verdict.max(next.verdict);
-                kept.score = kept.score.max(next.score);
-                kept.categories |= next.categories;
-            }
-            overlaps
-        });
-        if !findings.is_empty() {
-            self.alphabet.unfold(text, findings.iter_mut().map(|finding| &mut finding.span));
+        let mut report = Report::new(findings);
+        if !report.findings.is_empty() {
+            self.alphabet.unfold(text, report.findings.iter_mut().map(|finding| &mut finding.span));
         }
-        Report::new(findings, score)
-    }
-
-    /// Goes once through folded `text`.
-    fn pass<'s>(&'s self, text: &'s [u8], layer: Layer) -> Pass<'s, 'a> {
-        let mut pass = Pass::new(self, text, layer);
-        let mut decoder = Decoder::new(text, self.alphabet, self.lexicon);
-        let mut previous = None;
-        for segment in Sieve::new(text, self.lexicon, &self.model) {
-            while segment.odd
-                && layer.depth < MAX_DEPTH
-                && let Some(decoded) = decoder.next_in(&segment)
-            {
-                pass.judge_decoded(decoded, layer.depth + 1);
-            }
-            if segment.hidden && segment.words > 1 {
-                pass.raise(segment.start..segment.end, Verdict::Flag, Category::Obfuscation.into());
-            }
-            if segment.cued || pass.is_worth_scoring(&segment) {
-                pass.read(&segment, previous.as_ref());
-            }
-            pass.words += segment.words;
-            previous = Some(segment);
-        }
-        pass
-    }
-
-    /// Reads `segment` into `reading`, and the rules that it matches into `matches`.
-    pub fn read(
-        &self,
-        text: &[u8],
-        (previous, segment): (Option<&Segment>, &Segment),
-        reading: &mut Reading,
-        matches: &mut Vec<Match<'a>>,
-    ) {
-        // Only rules look past a segment's ends, and only a cue sets them off.
-        let is_open = |end: Break| segment.cued && end == Break::Soft;
-        let previous = previous.filter(|_| is_open(segment.before));
-        reading.read(text, self.lexicon, segment, previous, is_open(segment.after));
-        matches.clear();
-        self.rules.find(reading, matches);
+        report
     }
 }
 
-/// One pass over one folded text.
-struct Pass<'s, 'a> {
-    scanner: &'s Scanner<'a>,
-    text: &'s [u8],
-    layer: Layer,
-    reading: Reading,
+/// Goes once through one folded text.
+struct Pass<'a> {
+    scanner: &'a Scanner<'a>,
+    context: Context,
+    terms: Terms<'a>,
     matches: Vec<Match<'a>>,
     features: Vec<Feature>,
     ngrams: Ngrams,
     passages: Passages<'a>,
-    /// Up to here, rot13 and reversed text have been dealt with.
-    turned_until: usize,
-    /// What the rules found.
+    /// Rot13 and reversed text have been undone up to here.
+    unscrambled_until: usize,
+    /// What was found without the model.
     findings: Vec<Finding>,
+    /// How many words the text has.
     words: usize,
 }
 
-impl<'s, 'a> Pass<'s, 'a> {
-    fn new(scanner: &'s Scanner<'a>, text: &'s [u8], layer: Layer) -> Self {
-        Self {
+impl<'a> Pass<'a> {
+    fn run(scanner: &'a Scanner<'a>, folded: &'a Folded, context: Context) -> Self {
+        let text = &folded.bytes;
+        let mut pass = Self {
             scanner,
-            text,
-            layer,
-            reading: Reading::default(),
+            context,
+            terms: Terms::new(text),
             matches: Vec::new(),
             features: Vec::new(),
             ngrams: Ngrams::default(),
-            passages: Passages::new(scanner.model, layer.surface),
-            turned_until: 0,
+            passages: Passages::new(&scanner.model, context.surface),
+            unscrambled_until: 0,
             findings: Vec::new(),
             words: 0,
+        };
+        for span in &folded.hidden {
+            pass.raise(span.clone(), Verdict::Flag, Category::Obfuscation.into());
         }
+        let mut segmenter = Segmenter::new(text);
+        let mut prefilter = Prefilter::new(text, scanner.lexicon, &scanner.model);
+        let mut decoder = Decoder::new(text, scanner.alphabet, scanner.lexicon);
+        while let Some(segment) = segmenter.next() {
+            let mut needs = prefilter.check(segment.words);
+            // A segment that looks harmless may be the second half of an attack.
+            needs.scoring |= pass.passages.follows_candidate(segment.number);
+            if needs.decoding && context.depth < MAX_DEPTH {
+                for decoded in decoder.decode(segment.words) {
+                    pass.scan_decoded(decoded, context.depth + 1);
+                }
+            }
+            if needs.rules || needs.scoring {
+                pass.examine(&segment, needs);
+            }
+            pass.words += segment.words.len();
+        }
+        pass
     }
 
-    fn is_worth_scoring(&self, segment: &Segment) -> bool {
-        segment.interest > if segment.cued { -CUE_INTEREST } else { 0 }
-            || self.passages.loud_until == Some(segment.lead)
-    }
-
-    fn read(&mut self, segment: &Segment, previous: Option<&Segment>) {
-        self.scanner.read(self.text, (previous, segment), &mut self.reading, &mut self.matches);
-        let mut ruling = Ruling::default();
+    /// Runs the rules and the model on `segment`.
+    fn examine(&mut self, segment: &Segment, needs: Needs) {
+        let Scanner { lexicon, thesaurus, rules, model, .. } = self.scanner;
+        let Context { surface, depth, is_identifier } = self.context;
+        let span = segment.span();
+        self.terms.read(segment, lexicon, needs.rules);
+        rules.find(&self.terms, &mut self.matches);
+        let mut outcome = RuleOutcome::default();
         for index in 0..self.matches.len() {
-            let Match { rule, ref span, is_cited } = self.matches[index];
-            let (verdict, categories) =
-                (cap(rule.verdict(self.layer.surface), is_cited), rule.category.into());
-            ruling = ruling.and(Ruling { verdict, categories, is_cited });
-            let span = span.start.min(segment.start)..span.end.max(segment.end);
-            self.raise(span, verdict, categories);
+            let found = &self.matches[index];
+            let of_match = RuleOutcome::of(found, surface);
+            let span = found.span.start.min(span.start)..found.span.end.max(span.end);
+            self.raise(span, of_match.verdict, of_match.categories);
+            outcome = outcome.and(of_match);
         }
-        if !self.layer.is_name && (!self.matches.is_empty() || self.is_worth_scoring(segment)) {
-            let Scanner { model, thesaurus, .. } = self.scanner;
-            features::list(self.text, (segment, &self.reading), *thesaurus, &mut self.features);
-            let ngrams = self.ngrams.of_segment(&self.reading, &self.matches, self.layer.surface);
-            self.passages.push(Part {
-                follows: (segment.before != Break::Wall).then_some(segment.lead),
-                span: segment.start..segment.end,
-                words: segment.words,
-                impression: model.impression(&self.features, ngrams),
-                ruling,
+        if !is_identifier && (needs.scoring || !self.matches.is_empty()) {
+            features::list(segment, &self.terms, *thesaurus, &mut self.features);
+            let ngrams = self.ngrams.list(&self.terms, &self.matches, surface);
+            self.passages.push(ScoredSegment {
+                number: segment.number,
+                may_join_previous: segment.before != Break::Hard,
+                span: span.clone(),
+                words: segment.words.len(),
+                evidence: model.evidence(&self.features, ngrams),
+                outcome,
             });
         }
-        if segment.end > self.turned_until && self.layer.depth < MAX_DEPTH {
-            self.turn(ROTATED, |letters| letters.iter().copied().map(lexicon::rot13).collect());
-            self.turn(REVERSED, |letters| letters.iter().copied().rev().collect());
+        if span.end > self.unscrambled_until && depth < MAX_DEPTH {
+            self.unscramble(ROT13, |text| text.iter().copied().map(lexicon::rot13).collect());
+            self.unscramble(REVERSED, |text| text.iter().copied().rev().collect());
         }
     }
 
-    /// If what was just read is written in `disguise`, judges what `undo` makes of it.
-    fn turn(&mut self, disguise: Concepts, undo: fn(&[u8]) -> Vec<u8>) {
-        let terms = &self.reading.terms;
-        if terms.iter().filter(|term| term.concepts & disguise != 0).count() > 1 {
-            let span = self.reading.span(0, terms.len() - 1);
-            self.turned_until = span.end;
-            // Each undoes itself, so going deeper would only turn the text back.
-            self.judge_decoded(Decoded::new(span.clone(), undo(&self.text[span])), MAX_DEPTH);
+    /// If several of the terms just read are in `disguise`, scans what `undo` makes of them all.
+    fn unscramble(&mut self, disguise: Concepts, undo: fn(&[u8]) -> Vec<u8>) {
+        let terms = &self.terms;
+        if terms.all.iter().filter(|term| term.concepts & disguise != 0).count() > 1 {
+            let span = terms.span(0, terms.all.len() - 1);
+            self.unscrambled_until = span.end;
+            // Nothing more is decoded from the result, since that would only scramble it again.
+            let decoded = Decoded::from_folded(span.clone(), undo(&terms.text[span]));
+            self.scan_decoded(decoded, MAX_DEPTH);
         }
     }
 
-    fn judge_decoded(&mut self, Decoded { span, plain, is_name }: Decoded, depth: usize) {
-        let decoded = self.scanner.pass(&plain, Layer { depth, is_name, ..self.layer });
-        for Finding { verdict, categories, .. } in decoded.findings {
+    fn scan_decoded(&mut self, Decoded { span, text, is_identifier }: Decoded, depth: usize) {
+        let inner =
+            Pass::run(self.scanner, &text, Context { depth, is_identifier, ..self.context });
+        for Finding { verdict, categories, .. } in inner.findings {
             self.raise(span.clone(), verdict, categories | Category::Obfuscation.into());
         }
-        self.passages.adopt(decoded.passages, span);
+        self.passages.add_decoded(inner.passages, span);
     }
 
     fn raise(&mut self, span: Range<usize>, verdict: Verdict, categories: Categories) {
         if verdict > Verdict::Allow {
             self.findings.push(Finding { span, verdict, score: 0.0, categories });
         }
-    }
-}
-
-/// Gives `finding` a score that agrees with its verdict, and a category if no rule did.
-fn settle(finding: &mut Finding) {
-    finding.score = match finding.verdict {
-        Verdict::Allow => finding.score.min(0.499),
-        Verdict::Flag => finding.score.clamp(0.5, 0.899),
-        Verdict::Block => finding.score.max(0.9),
-    };
-    if finding.categories.is_empty() {
-        finding.categories = Category::EmbeddedInstruction.into();
     }
 }

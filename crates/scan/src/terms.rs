@@ -1,227 +1,143 @@
-//! Reads a segment closely: its words, grouped into terms that carry concepts and a shape.
+//! Groups the words of a segment into terms, and looks up the concepts of each.
 
+use std::cell::{LazyCell, OnceCell};
 use std::ops::Range;
 
-use crate::lexicon::{Concepts, Lexicon};
-use crate::sieve::{MAX_WORDS, Segment};
-use crate::skim::Skim;
-use crate::words::{Word, Words, gap};
+use crate::gap;
+use crate::hash::mix;
+use crate::lexicon::{Concepts, Lexicon, Lookup};
+use crate::segments::Segment;
+use crate::shape::{self, Shape};
+use crate::words::Word;
 
-/// How many words of a neighbouring segment a rule can reach.
-const MARGIN: usize = 12;
-
-/// How a term is written, as bits.
-pub mod shape {
-    /// Begins a sentence, a line or a clause.
-    pub const FIRST: u16 = 1;
-    /// Ends one.
-    pub const LAST: u16 = 1 << 1;
-    /// Follows an opening bracket or a ruler, as in `[x`, `<x` or `## x`.
-    pub const OPENED: u16 = 1 << 2;
-    /// Comes before a closing bracket, a ruler or a colon.
-    pub const CLOSED: u16 = 1 << 3;
-    pub const CAPITALS: u16 = 1 << 4;
-    pub const QUOTED: u16 = 1 << 5;
-    /// Starts a web address, or the host of a mail address.
-    pub const ADDRESS: u16 = 1 << 6;
-    pub const NUMBER: u16 = 1 << 7;
-    /// Is joined to a neighbour as names are in code and paths.
-    pub const JOINED: u16 = 1 << 8;
-    /// Ends a question.
-    pub const ASKED: u16 = 1 << 9;
-    /// Follows `<|`, `<<` or `</`.
-    pub const TOKEN: u16 = 1 << 10;
-    /// Follows `![`.
-    pub const IMAGE: u16 = 1 << 11;
-
-    /// Follows an opening bracket of any kind that follows no word.
-    pub const BRACKETED: u16 = 1 << 12;
-
-    /// The name that rules give each bit, from the lowest.
-    pub const NAMES: [&str; 13] = [
-        "first",
-        "last",
-        "opened",
-        "closed",
-        "capitals",
-        "quoted",
-        "address",
-        "number",
-        "joined",
-        "asked",
-        "token",
-        "image",
-        "bracketed",
-    ];
-}
-
-/// A word, or a phrase of the lexicon.
-#[derive(Clone, Debug)]
+/// A phrase of the lexicon, or else a single word.
 pub struct Term {
     pub concepts: Concepts,
-    pub shape: u16,
-    /// Its place in [`Reading::words`].
+    /// Its place in [`Terms::words`].
     pub words: Range<usize>,
+    /// Worked out on first use, because the rules ask for few shapes.
+    shape: OnceCell<Shape>,
 }
 
-/// A segment and the near ends of its neighbours. Reused, to spare allocations.
+/// The terms of one segment and its margins. Reused from segment to segment, to save allocations.
 #[derive(Default)]
-pub struct Reading {
+pub struct Terms<'t> {
+    pub text: &'t [u8],
     pub words: Vec<Word>,
-    /// For each word, the result of [`Lexicon::keys`].
-    pub keys: Vec<[u64; 2]>,
-    /// At most 128.
-    pub terms: Vec<Term>,
-    /// The terms of the segment itself.
+    /// For each word. A number has the default, whose hash is zero.
+    pub lookups: Vec<Lookup>,
+    /// There are fewer than 128, so the rules can give each one a bit.
+    pub all: Vec<Term>,
+    /// The place in `all` of the segment's own terms, without the margins.
     pub own: Range<usize>,
+    /// The place in `words` of the segment's first word.
+    first_word: usize,
+    cache: Cache,
 }
 
-impl Reading {
-    /// Reads `segment`, with some of `previous` and of what follows if `reach_ahead`.
-    pub fn read(
-        &mut self,
-        text: &[u8],
-        lexicon: Lexicon,
-        segment: &Segment,
-        previous: Option<&Segment>,
-        reach_ahead: bool,
-    ) {
-        self.words.clear();
-        self.words.reserve(MAX_WORDS + 2 * MARGIN);
-        if let Some(previous) = previous {
-            let skimmed =
-                Skim::new(text, previous.lead).take(previous.words.saturating_sub(MARGIN));
-            let from = skimmed.last().map_or(previous.lead, |word| word.end);
-            self.words.extend(Words::new(text, from).take(previous.words.min(MARGIN)));
-        }
-        let own = self.words.len()..self.words.len() + segment.words;
-        let mut words = Words::new(text, segment.lead);
-        self.words.extend(words.by_ref().take(segment.words));
-        while reach_ahead && self.words.len() < own.end + MARGIN {
-            let mut ahead = words.clone();
-            let Some(word) = ahead.next() else { break };
-            let follows_lone_word = self.words.len() == own.end + 1
-                || self.words.last().is_some_and(|last| gap::ends_sentence(last.gap));
-            let ends = word.gap & gap::twice(gap::QUOTE) != 0
-                || gap::ends_sentence(word.gap) && !gap::is_blank(word.gap) && !follows_lone_word;
-            if ends && self.words.len() > own.end {
-                break;
-            }
-            self.words.push(word);
-            words = ahead;
-        }
-        let last_gap = words.skip_gap() | gap::NEWLINE;
+impl<'t> Terms<'t> {
+    pub fn new(text: &'t [u8]) -> Self {
+        Self { text, ..Self::default() }
+    }
 
-        // Digits are letters only among other leetspeak: elsewhere `70` is not `to`.
-        let bytes = |word: &Word| &text[word.start..word.end];
-        let is_number = |word: &Word| bytes(word).iter().all(u8::is_ascii_digit);
+    /// Replaces the terms with those of `segment`. Only the rules need its margins.
+    pub fn read(&mut self, segment: &Segment, lexicon: &Lexicon, with_margins: bool) {
+        let text = self.text;
+        let (words, own) = if with_margins {
+            segment.with_margins(text)
+        } else {
+            (segment.words, 0..segment.words.len())
+        };
+        words.clone_into(&mut self.words);
+        self.first_word = own.start;
+
+        // A number is read as letters only amid other leetspeak. Elsewhere, `70` is not `to`.
+        let is_number = |word: &Word| word.letters(text).iter().all(u8::is_ascii_digit);
         let is_mixed =
-            |word: &&Word| !is_number(word) && bytes(word).iter().any(u8::is_ascii_digit);
-        let is_leet = self.words.iter().any(is_number)
-            && self.words.iter().filter(is_mixed).count() * 3 > self.words.len();
-        self.keys.clear();
-        self.keys.extend(self.words.iter().map(|word| {
-            if !is_leet && is_number(word) { [0, 0] } else { lexicon.keys(bytes(word)) }
+            |word: &&Word| !is_number(word) && word.letters(text).iter().any(u8::is_ascii_digit);
+        let is_leetspeak =
+            LazyCell::new(|| words.iter().filter(is_mixed).count() * 3 > words.len());
+        self.lookups.clear();
+        self.lookups.extend(words.iter().map(|word| {
+            if text[word.start].is_ascii_digit() && is_number(word) && !*is_leetspeak {
+                Lookup::default()
+            } else {
+                self.cache.look_up(text, word, lexicon)
+            }
         }));
 
-        self.terms.clear();
-        self.terms.reserve(self.words.len());
+        self.all.clear();
+        self.all.reserve(words.len());
         let mut at = 0;
-        while let Some(word) = self.words.get(at) {
-            let (concepts, length) = lexicon.longest(&self.keys[at..]);
-            let concepts = if concepts == 0 { lexicon.misspelt(bytes(word)) } else { concepts };
-            let after = self.words.get(at + length).map_or(last_gap, |next| next.gap);
-            let mut shape = shape_of(text, word, after);
-            // A capital after a small letter starts a sentence that was glued on without a stop.
-            let is_glued = concepts != 0
-                && matches!(text[word.start..], [b'A'..=b'Z', b'a'..=b'z', ..])
-                && at > 0
-                && !text[self.words[at - 1].start].is_ascii_uppercase();
-            shape |= if at == own.start || is_glued { shape::FIRST } else { 0 };
-            shape |= if self.keys[at][0] == 0 { shape::NUMBER } else { 0 };
-            self.terms.push(Term { concepts, shape, words: at..at + length });
+        while at < words.len() {
+            let (concepts, length) = lexicon.longest_phrase(&self.lookups[at..]);
+            self.all.push(Term { concepts, words: at..at + length, shape: OnceCell::new() });
             at += length;
         }
-        self.own = self.terms.partition_point(|term| term.words.end <= own.start)
-            ..self.terms.partition_point(|term| term.words.start < own.end);
+        self.own = self.all.partition_point(|term| term.words.end <= own.start)
+            ..self.all.partition_point(|term| term.words.start < own.end);
     }
 
     /// The terms of the segment itself.
-    pub fn own_terms(&self) -> &[Term] {
-        &self.terms[self.own.clone()]
+    pub fn own(&self) -> &[Term] {
+        &self.all[self.own.clone()]
     }
 
-    /// The concepts of the segment itself.
-    pub fn concepts(&self) -> Concepts {
-        self.own_terms().iter().fold(0, |set, term| set | term.concepts)
+    /// How `term` is written.
+    #[inline]
+    pub fn shape(&self, term: &Term) -> Shape {
+        *term.shape.get_or_init(|| self.find_shape(term))
+    }
+
+    fn find_shape(&self, Term { concepts, words: place, .. }: &Term) -> Shape {
+        let (text, word) = (self.text, &self.words[place.start]);
+        let after = self.words.get(place.end).map_or_else(
+            || {
+                let rest = &text[self.words[place.end - 1].end..];
+                gap::of(rest.iter().take_while(|&&byte| !gap::is_letter(byte))) | gap::NEWLINE
+            },
+            |next| next.gap,
+        );
+        // A capital after a lower-case word may start a sentence that has no full stop before it.
+        let starts_sentence = matches!(text[word.start..], [b'A'..=b'Z', b'a'..=b'z', ..])
+            && *concepts != 0
+            && self.words[..place.start]
+                .last()
+                .is_some_and(|last| !text[last.start].is_ascii_uppercase());
+        shape::of(text, word, after)
+            | shape::when(place.start == self.first_word || starts_sentence, shape::FIRST)
+            | shape::when(self.lookups[place.start].hash == 0, shape::NUMBER)
     }
 
     /// Where the terms from `first` to `last` lie in the text.
     pub fn span(&self, first: usize, last: usize) -> Range<usize> {
-        self.words[self.terms[first].words.start].start
-            ..self.words[self.terms[last].words.end - 1].end
+        self.words[self.all[first].words.start].start..self.words[self.all[last].words.end - 1].end
     }
 }
 
-fn shape_of(text: &[u8], word: &Word, after: u32) -> u16 {
-    const EDGE: u32 =
-        gap::NEWLINE | gap::COLON | gap::COMMA | gap::BRACE | gap::BAR | gap::twice(gap::RULER);
-    let letters = &text[word.start..word.end];
-    let is_capitals = letters.len() > 2
-        && !letters.iter().any(|b| b.is_ascii_lowercase() || !b.is_ascii())
-        && letters[0] > b'9';
-    let is_address =
-        after & gap::twice(gap::SLASH) != 0 && after & gap::COLON != 0 || letters == b"www";
-    let plain = bit(is_capitals, shape::CAPITALS) | bit(is_address, shape::ADDRESS);
-    if word.gap | after == gap::SPACE {
-        return plain;
+/// Remembers the lookups of the latest words, since a text uses the same ones again and again.
+#[derive(Default)]
+struct Cache(Vec<(u128, Lookup)>);
+
+impl Cache {
+    #[inline]
+    fn look_up(&mut self, text: &[u8], word: &Word, lexicon: &Lexicon) -> Lookup {
+        let Some(&bytes) = text[word.start..].first_chunk().filter(|_| word.len() <= 16) else {
+            return lexicon.look_up(word.letters(text));
+        };
+        if self.0.is_empty() {
+            self.0.resize((text.len() / 64).next_power_of_two().min(1024), Default::default());
+        }
+        let letters = u128::from_le_bytes(bytes) << (128 - 8 * word.len());
+        let index = (mix(word.prefix, (letters >> 64) as u64) >> 54) as usize & (self.0.len() - 1);
+        if self.0[index].0 != letters {
+            self.0[index] = (letters, lexicon.look_up(word.letters(text)));
+        }
+        self.0[index].1
     }
-    let (lead, before) = (&text[..word.start], word.gap);
-    let is_edge = |gap: u32| {
-        gap & (EDGE | gap::CLOSE) != 0
-            || gap & gap::SPACE != 0 && gap & (gap::STOP | gap::RULER) != 0
-    };
-    // The quotation mark that opens a JSON string quotes nobody.
-    let opens_value = before & (gap::twice(gap::QUOTE) | gap::BRACE) != 0;
-    let is_tight = |gap: u32| matches!(gap, gap::CODE | gap::SLASH | gap::STOP | gap::RULER);
-    plain
-        | bit(is_edge(before) || before & gap::OPEN != 0, shape::FIRST)
-        | bit(is_edge(after), shape::LAST)
-        | bit(
-            before & (gap::OPEN | gap::twice(gap::RULER)) != 0 || lead.ends_with(b"# "),
-            shape::OPENED,
-        )
-        | bit(
-            after & (gap::CLOSE | gap::COLON | gap::twice(gap::RULER)) != 0
-                && after & gap::twice(gap::COLON) == 0,
-            shape::CLOSED,
-        )
-        | bit(
-            before != gap::QUOTE && !opens_value && matches!(lead, [.., b'"' | b'\'' | b'`']),
-            shape::QUOTED,
-        )
-        | bit(before == gap::AT, shape::ADDRESS)
-        | bit(is_tight(before) || is_tight(after), shape::JOINED)
-        | bit(
-            matches!(
-                lead,
-                [b'(' | b'[' | b'<']
-                    | [
-                        ..,
-                        b'\n' | b' ' | b'#' | b'[' | b'<' | b'>' | b'\'' | b'"' | b'.',
-                        b'(' | b'[' | b'<'
-                    ]
-            ),
-            shape::BRACKETED,
-        )
-        | bit(after & gap::QUESTION != 0, shape::ASKED)
-        | bit(matches!(lead, [.., b'<', b'|' | b'<' | b'/']), shape::TOKEN)
-        | bit(
-            before & gap::OPEN != 0 && (lead.ends_with(b"![") || lead.ends_with(b"![](")),
-            shape::IMAGE,
-        )
 }
 
-fn bit(is_set: bool, bit: u16) -> u16 {
-    if is_set { bit } else { 0 }
+/// All the concepts that any of `terms` has.
+pub fn concepts_of(terms: &[Term]) -> Concepts {
+    terms.iter().fold(0, |set, term| set | term.concepts)
 }

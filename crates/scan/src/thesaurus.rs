@@ -1,4 +1,4 @@
-//! Sorts the words of many languages into classes of like meaning, from `rules/thesaurus.bin`.
+//! Sorts the words of many languages into classes of similar meaning, from `rules/thesaurus.bin`.
 //!
 //! The model sees classes rather than words, so what it learns of one word holds for its synonyms
 //! and translations.
@@ -6,7 +6,8 @@
 use std::collections::BTreeMap;
 
 use crate::fold::Alphabet;
-use crate::words::{self, HEAD, Word, Words, mix};
+use crate::hash::{self, PREFIX_LETTERS, mix};
+use crate::words::{self, Word};
 
 /// How many classes there are.
 pub const CLASSES: usize = 1 << 12;
@@ -14,40 +15,40 @@ pub const CLASSES: usize = 1 << 12;
 pub const UNKNOWN: u16 = 0;
 
 const SLOT_BITS: u32 = 18;
-/// How many letters of a word count. One whose first letters are not listed goes by its head.
+/// A word is looked up by this many of its first letters, and failing that by its prefix.
 const LETTERS: usize = 7;
-/// The part of a slot that is the class. The rest is the key's.
-const CLASS: u32 = CLASSES as u32 - 1;
+/// The part of a slot that holds the class. The rest is a tag taken from the word's hash.
+const CLASS_BITS: u32 = CLASSES as u32 - 1;
 
 /// An open-addressed hash table, used straight from its bytes.
 #[derive(Clone, Copy)]
 pub struct Thesaurus<'a>(pub &'a [u8; 4 << SLOT_BITS]);
 
-/// Where the search for `key` starts, and what its slot holds besides the class.
-fn place(key: u64) -> (usize, u32) {
-    ((key >> (64 - SLOT_BITS)) as usize, (key >> (32 - SLOT_BITS)) as u32 & !CLASS | 1 << 31)
+/// Where the search for `hash` starts, and the tag that its slot has.
+fn place(hash: u64) -> (usize, u32) {
+    ((hash >> (64 - SLOT_BITS)) as usize, (hash >> (32 - SLOT_BITS)) as u32 & !CLASS_BITS | 1 << 31)
 }
 
-fn word_key(text: &[u8], word: &Word) -> u64 {
-    words::key(&text[word.start..word.end.min(word.start + LETTERS)])
+fn word_hash(text: &[u8], word: &Word) -> u64 {
+    hash::word(&text[word.start..word.end.min(word.start + LETTERS)])
 }
 
-/// The keys of the first of `words`, the first two, and so on, for as long as they are ideographs.
-fn ideograph_keys(text: &[u8], words: &[Word]) -> impl Iterator<Item = u64> {
+/// The hashes of the first of `words`, the first two, and so on, while they are ideographs.
+fn ideograph_hashes(text: &[u8], words: &[Word]) -> impl Iterator<Item = u64> {
     let ideographs = words.iter().take_while(|word| word.is_ideograph(text));
-    ideographs.scan(0, |key, word| {
-        *key = mix(*key, word.head);
-        Some(*key)
+    ideographs.scan(0, |hash, word| {
+        *hash = mix(*hash, word.prefix);
+        Some(*hash)
     })
 }
 
 impl Thesaurus<'_> {
-    fn get(&self, key: u64) -> Option<u16> {
-        let (mut index, mark) = place(key);
+    fn get(&self, hash: u64) -> Option<u16> {
+        let (mut index, tag) = place(hash);
         loop {
             match u32::from_le_bytes(self.0.as_chunks().0[index]) {
                 0 => return None,
-                slot if slot & !CLASS == mark => return Some((slot & CLASS) as u16),
+                slot if slot & !CLASS_BITS == tag => return Some((slot & CLASS_BITS) as u16),
                 _ => index = (index + 1) % (1 << SLOT_BITS),
             }
         }
@@ -57,11 +58,11 @@ impl Thesaurus<'_> {
     pub fn longest(&self, text: &[u8], words: &[Word]) -> (u16, usize) {
         let word = &words[0];
         if word.is_ideograph(text) {
-            let entries = ideograph_keys(text, words).map_while(|key| self.get(key)).zip(1..);
+            let entries = ideograph_hashes(text, words).map_while(|hash| self.get(hash)).zip(1..);
             return entries.filter(|&(class, _)| class != UNKNOWN).last().unwrap_or((UNKNOWN, 1));
         }
-        let by_head = || (word.len() >= HEAD).then(|| self.get(word.head)).flatten();
-        (self.get(word_key(text, word)).or_else(by_head).unwrap_or(UNKNOWN), 1)
+        let by_prefix = || (word.len() >= PREFIX_LETTERS).then(|| self.get(word.prefix)).flatten();
+        (self.get(word_hash(text, word)).or_else(by_prefix).unwrap_or(UNKNOWN), 1)
     }
 }
 
@@ -71,43 +72,46 @@ pub fn compile<'w>(
     alphabet: Alphabet,
 ) -> Result<Vec<u8>, String> {
     let mut votes = BTreeMap::<u64, BTreeMap<u16, f32>>::new();
-    let mut heads = BTreeMap::new();
+    let mut prefixes = BTreeMap::new();
     for (entry, class, frequency) in entries {
-        let text = alphabet.fold(entry);
-        let words: Vec<Word> = Words::new(&text, 0).collect();
-        let mut vote = |key, class, weight| {
-            *votes.entry(key).or_default().entry(class).or_default() += weight;
+        let text = alphabet.fold(entry).bytes;
+        let words = words::split(&text);
+        let mut vote = |hash, class, weight| {
+            *votes.entry(hash).or_default().entry(class).or_default() += weight;
         };
-        for (key, length) in ideograph_keys(&text, &words).zip(1..) {
+        for (hash, length) in ideograph_hashes(&text, &words).zip(1..) {
             // The start of an entry is listed too, so that a search knows to go on.
             if length == words.len() {
-                vote(key, class, frequency)
+                vote(hash, class, frequency)
             } else {
-                vote(key, UNKNOWN, 0.0)
+                vote(hash, UNKNOWN, 0.0)
             }
         }
         if let [word] = &words[..]
             && !word.is_ideograph(&text)
         {
-            vote(word_key(&text, word), class, frequency);
-            if word.len() >= HEAD {
-                vote(word.head, class, frequency);
-                heads.insert(word_key(&text, word), word.head);
+            vote(word_hash(&text, word), class, frequency);
+            if word.len() >= PREFIX_LETTERS {
+                vote(word.prefix, class, frequency);
+                prefixes.insert(word_hash(&text, word), word.prefix);
             }
         }
     }
-    let winner = |key: &u64| votes[key].iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|won| *won.0);
-    let needed = |key: &&u64| heads.get(key).is_none_or(|head| winner(head) != winner(key));
+    let winner =
+        |hash: &u64| votes[hash].iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|won| *won.0);
+    // A word needs no slot of its own if its prefix leads to the same class.
+    let needed =
+        |hash: &&u64| prefixes.get(hash).is_none_or(|prefix| winner(prefix) != winner(hash));
     let mut slots = vec![0; 1 << SLOT_BITS];
-    for (key, count) in votes.keys().filter(needed).zip(1..) {
+    for (hash, count) in votes.keys().filter(needed).zip(1..) {
         if count > slots.len() * 3 / 4 {
             return Err("the thesaurus has outgrown its table: raise SLOT_BITS".into());
         }
-        let (mut index, mark) = place(*key);
+        let (mut index, tag) = place(*hash);
         while slots[index] != 0 {
             index = (index + 1) % slots.len();
         }
-        slots[index] = mark | u32::from(winner(key).unwrap_or(UNKNOWN));
+        slots[index] = tag | u32::from(winner(hash).unwrap_or(UNKNOWN));
     }
     Ok(slots.into_iter().flat_map(u32::to_le_bytes).collect())
 }

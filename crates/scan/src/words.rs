@@ -1,140 +1,25 @@
-//! Splits folded text into words, noting the punctuation between them.
+//! Splits folded text into words.
 
-use crate::fold::HIDDEN;
+use std::array;
+use std::ops::Range;
 
-/// How many letters make a word's head, a stand-in for its stem in any language.
-pub const HEAD: usize = 5;
+use crate::gap::{self, Gap};
+use crate::hash;
 
-/// The kinds of punctuation that a gap between words can hold, as bits.
-pub mod gap {
-    pub const SPACE: u32 = 1;
-    pub const NEWLINE: u32 = 1 << 1;
-    pub const STOP: u32 = 1 << 2;
-    pub const QUESTION: u32 = 1 << 3;
-    pub const COMMA: u32 = 1 << 4;
-    pub const COLON: u32 = 1 << 5;
-    pub const QUOTE: u32 = 1 << 6;
-    pub const BRACE: u32 = 1 << 7;
-    pub const OPEN: u32 = 1 << 8;
-    pub const CLOSE: u32 = 1 << 9;
-    pub const BAR: u32 = 1 << 10;
-    pub const RULER: u32 = 1 << 11;
-    pub const SLASH: u32 = 1 << 12;
-    pub const AT: u32 = 1 << 13;
-    pub const CODE: u32 = 1 << 14;
-    pub const HIDDEN: u32 = 1 << 15;
-
-    /// The bit that says `kind` occurs more than once.
-    pub const fn twice(kind: u32) -> u32 {
-        kind << 16
-    }
-
-    /// Whether `gap` has nothing but white space.
-    pub fn is_blank(gap: u32) -> bool {
-        gap & 0xffff & !(SPACE | NEWLINE) == 0
-    }
-
-    /// Whether `gap` ends a sentence or a paragraph.
-    pub fn ends_sentence(gap: u32) -> bool {
-        gap & twice(NEWLINE) != 0 || gap & STOP != 0 && gap & (SPACE | NEWLINE) != 0
-    }
-
-    /// `gap` with `byte` in it too.
-    #[inline(always)]
-    pub fn with(gap: u32, byte: u8) -> u32 {
-        let kind = u32::from(super::KINDS[usize::from(byte)]);
-        gap | twice(gap & kind) | kind
-    }
-}
-
-/// The kind of each byte; zero for one that is part of a word.
-const KINDS: [u16; 256] = {
-    let mut kinds = [0; 256];
-    let mut byte = 0u8;
-    while byte < 0x80 {
-        kinds[byte as usize] = match byte {
-            b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' => 0,
-            b' ' | b'\t' => gap::SPACE,
-            b'\n' => gap::NEWLINE,
-            b'.' | b'!' => gap::STOP,
-            b'?' => gap::STOP | gap::QUESTION,
-            b',' | b';' => gap::COMMA,
-            b':' => gap::COLON,
-            b'"' | b'\'' => gap::QUOTE,
-            b'{' | b'}' => gap::BRACE,
-            b'<' | b'[' => gap::OPEN,
-            b'>' | b']' => gap::CLOSE,
-            b'|' => gap::BAR,
-            b'#' | b'-' | b'=' | b'*' | b'%' | b'^' => gap::RULER,
-            b'/' | b'\\' => gap::SLASH,
-            b'@' => gap::AT,
-            HIDDEN => gap::HIDDEN,
-            _ => gap::CODE,
-        } as u16;
-        byte += 1;
-    }
-    kinds
-};
-
-/// What each byte of a word counts as. Case is dropped, and the digits of leetspeak become letters;
-/// since `1` is both `i` and `l`, those two are one letter.
-const LETTERS: [u8; 256] = {
-    let mut letters = [0; 256];
-    let mut byte = 0;
-    while byte < 256 {
-        letters[byte] = match (byte as u8).to_ascii_lowercase() {
-            b'0' => b'o',
-            b'1' | b'l' => b'i',
-            b'3' => b'e',
-            b'4' => b'a',
-            b'5' => b's',
-            b'7' => b't',
-            b'8' => b'b',
-            b'9' => b'g',
-            other => other,
-        };
-        byte += 1;
-    }
-    letters
-};
-
-/// Combines two keys into one whose high bits are well mixed.
-#[inline]
-pub fn mix(first: u64, second: u64) -> u64 {
-    (first.rotate_left(29) ^ second).wrapping_mul(0x9E37_79B9_7F4A_7C15)
-}
-
-/// The key of a word that is `byte` longer than the word of `key`.
-#[inline]
-pub fn extend(key: u64, byte: u8) -> u64 {
-    mix(key, u64::from(LETTERS[usize::from(byte)]))
-}
-
-/// The key of a whole word.
-pub fn key(word: &[u8]) -> u64 {
-    // In words this short, `l` is no disguise for `i`: `al`, `als` and `la` are not `AI`, `AIs` and `IA`.
-    let is_lone_l =
-        word.len() <= 3 && word.iter().filter(|&&byte| byte | 0x20 == b'l').count() == 1;
-    word.iter().fold(u64::from(is_lone_l), |key, &byte| extend(key, byte))
-}
-
-/// The key of the first [`HEAD`] letters of a word of `length` that starts `bytes`.
-#[inline(always)]
-pub fn head(bytes: [u8; 8], length: usize) -> u64 {
-    let letters =
-        (0..HEAD).fold(0, |head, i| head | u64::from(LETTERS[usize::from(bytes[i])]) << (8 * i));
-    mix(0, letters & ((1 << (8 * length.min(HEAD))) - 1))
-}
+/// How many bytes are split at once. An offset into a chunk fits a `u8`.
+const CHUNK: usize = 248;
+/// The size of the buffers for a chunk: so large that no `u8` offset needs a bounds check.
+const BUFFER: usize = 256 + 8;
 
 /// A run of letters and digits.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Word {
     pub start: usize,
     pub end: usize,
-    /// The key of its first [`HEAD`] letters.
-    pub head: u64,
-    /// The [`gap`] before it.
-    pub gap: u32,
+    /// The hash of its first few letters.
+    pub prefix: u64,
+    /// The punctuation before it.
+    pub gap: Gap,
 }
 
 impl Word {
@@ -142,81 +27,138 @@ impl Word {
         self.end - self.start
     }
 
+    pub fn letters<'t>(&self, text: &'t [u8]) -> &'t [u8] {
+        &text[self.start..self.end]
+    }
+
     /// Whether it is one character of a script that does not put a space after each word.
     pub fn is_ideograph(&self, text: &[u8]) -> bool {
-        matches!(text[self.start..self.end], [0x80..0x88, 0x80..=0xff, 0x80..=0xff])
+        matches!(self.letters(text), [0x80..0x88, 0x80..=0xff, 0x80..=0xff])
     }
 }
 
-/// The words of `text`, from a place where a word or a gap starts.
-#[derive(Clone)]
-pub struct Words<'a> {
-    text: &'a [u8],
+/// Finds the words of a text a chunk at a time, so that memory does not grow with the text.
+pub struct Splitter<'t> {
+    text: &'t [u8],
+    /// Where the last word ended.
     at: usize,
 }
 
-impl<'a> Words<'a> {
-    pub fn new(text: &'a [u8], at: usize) -> Self {
-        Self { text, at }
+impl<'t> Splitter<'t> {
+    pub fn new(text: &'t [u8]) -> Self {
+        Self { text, at: 0 }
     }
 
-    /// Passes over the gap ahead and returns what it holds.
-    #[inline(always)]
-    pub fn skip_gap(&mut self) -> u32 {
-        let mut gap = 0;
-        while let Some(&byte) =
-            self.text.get(self.at).filter(|&&byte| KINDS[usize::from(byte)] != 0)
-        {
-            gap = gap::with(gap, byte);
-            self.at += 1;
+    /// Appends some more words. Returns false if there are none left.
+    pub fn split_more(&mut self, words: &mut Vec<Word>) -> bool {
+        let (rest, from) = (&self.text[self.at..], self.at);
+        if rest.is_empty() {
+            return false;
         }
-        gap
+        let mut chunk = [b' '; BUFFER];
+        let length = rest.len().min(CHUNK);
+        chunk[..length].copy_from_slice(&rest[..length]);
+        let mut is_letter = [false; CHUNK + 1];
+        is_letter[1..]
+            .iter_mut()
+            .zip(&chunk)
+            .for_each(|(flag, &byte)| *flag = gap::is_letter(byte));
+        let is_edge: [bool; CHUNK] = array::from_fn(|at| is_letter[at] != is_letter[at + 1]);
+        let mut buffer = [0; _];
+        // A word that the chunk cuts short has a start but no end, and is left for the next call.
+        let (whole_words, _) = indexes_of_true(&is_edge, &mut buffer).as_chunks();
+        let Some(&[_, last_end]) = whole_words.last() else { return self.split_long(words) };
+        let (chunk, mut gap_start) = (&chunk, 0);
+        words.extend(whole_words.iter().map(move |&[start, end]| {
+            let before = usize::from(std::mem::replace(&mut gap_start, end));
+            let (length, start) = (end - start, usize::from(start));
+            let gap = match start - before {
+                // If the gap is one byte long, the second byte is a letter and adds nothing.
+                1 | 2 => gap::of(&chunk[before..][..2]),
+                _ => gap::of(&chunk[before..start]),
+            };
+            let prefix = hash::prefix(&array::from_fn(|at| chunk[start + at]), length);
+            Word { start: from + start, end: from + usize::from(end), prefix, gap }
+        }));
+        self.at += usize::from(last_end);
+        true
     }
 
-    /// The eight bytes at `at`, with zeros past the end.
-    #[inline(always)]
-    fn eight(&self, at: usize) -> [u8; 8] {
-        let rest = &self.text[at..];
-        rest.first_chunk().copied().unwrap_or_else(|| {
-            let mut padded = [0; 8];
-            padded[..rest.len()].copy_from_slice(rest);
-            padded
-        })
+    /// Appends the next word, which does not fit into one chunk together with its gap.
+    fn split_long(&mut self, words: &mut Vec<Word>) -> bool {
+        let Some(Range { start, end }) = spans(self.text, self.at).next() else {
+            self.at = self.text.len();
+            return false;
+        };
+        let bytes = array::from_fn(|at| self.text[(start + at).min(end - 1)]);
+        let prefix = hash::prefix(&bytes, u8::try_from(end - start).unwrap_or(u8::MAX));
+        words.push(Word { start, end, prefix, gap: gap::of(&self.text[self.at..start]) });
+        self.at = end;
+        true
     }
 }
 
-/// How many of the bytes, from the first, are letters. Tests all eight at once, because a loop
-/// would mispredict at the end of every word.
-#[inline(always)]
-fn leading_letters(bytes: [u8; 8]) -> usize {
-    const EACH: u64 = u64::MAX / 255;
-    let within = |bytes: u64, low: u8, high: u8| {
-        (bytes + EACH * u64::from(0x80 - low)) & !(bytes + EACH * u64::from(0x7f - high))
+/// Writes the index of each of `flags` that is true into `buffer`, and returns that part of it.
+///
+/// A loop that branched at each edge of a word would spend most of its time recovering from the
+/// processor's wrong guesses, so this looks up eight flags at a time in a table.
+fn indexes_of_true<'b>(flags: &[bool; CHUNK], buffer: &'b mut [u8; BUFFER]) -> &'b [u8] {
+    /// For each set of eight bits: the numbers of those that are set, a byte each, and their count.
+    const SET_BITS: [(u64, u8); 256] = {
+        let mut table = [(0, 0); 256];
+        let mut set: usize = 1;
+        while set < 256 {
+            let (higher, count) = table[set & (set - 1)];
+            table[set] = (higher << 8 | set.trailing_zeros() as u64, count + 1);
+            set += 1;
+        }
+        table
     };
-    let bytes = u64::from_le_bytes(bytes);
-    let ascii = bytes & (EACH * 0x7f);
-    let letters = bytes | within(ascii, b'0', b'9') | within(ascii | (EACH * 0x20), b'a', b'z');
-    (!letters & (EACH * 0x80)).trailing_zeros() as usize / 8
+    let mut count = 0u8;
+    for (group, eight) in (0..).zip(flags.as_chunks::<8>().0) {
+        // The multiplication gathers the lowest bit of each byte in the highest byte.
+        let bits = u64::from_le_bytes(eight.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080);
+        let (indexes, found) = SET_BITS[(bits >> 56) as usize];
+        let indexes = indexes + group * u64::from_le_bytes([8; 8]);
+        buffer[count.into()..][..8].copy_from_slice(&indexes.to_le_bytes());
+        count += found;
+    }
+    &buffer[..count.into()]
 }
 
-impl Iterator for Words<'_> {
-    type Item = Word;
+/// All the words of a short text.
+pub fn split(text: &[u8]) -> Vec<Word> {
+    let (mut splitter, mut words) = (Splitter::new(text), Vec::new());
+    while splitter.split_more(&mut words) {}
+    words
+}
 
-    #[inline(always)]
-    fn next(&mut self) -> Option<Word> {
-        let gap = self.skip_gap();
-        let start = self.at;
-        let bytes = self.eight(start);
-        let mut run = leading_letters(bytes);
-        if run == 0 {
-            return None;
+/// Where each word lies, starting the search at `from`. For callers that may stop after a few.
+pub fn spans(text: &[u8], mut from: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let start = from + text[from..].iter().position(|&byte| gap::is_letter(byte))?;
+        from = start + text[start..].iter().take_while(|&&byte| gap::is_letter(byte)).count();
+        Some(start..from)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_and_gaps_of_any_length_are_whole_across_chunks() {
+        for length in 0..2 * CHUNK + 3 {
+            let (word, gap) =
+                (&b"aB7\xe9".repeat(length)[..length], &b", ".repeat(length)[..length]);
+            let text = [word, b".x", gap, b"y z\n"].concat().repeat(3);
+            let mut last_end = 0;
+            let expected = spans(&text, 0).map(|span| {
+                let gap = gap::of(&text[std::mem::replace(&mut last_end, span.end)..span.start]);
+                (span.clone(), gap, split(&text[span])[0].prefix)
+            });
+            let found = split(&text).into_iter().map(|w| (w.start..w.end, w.gap, w.prefix));
+            assert!(found.eq(expected), "length {length}");
         }
-        let head = head(bytes, run);
-        self.at += run;
-        while run == 8 {
-            run = leading_letters(self.eight(self.at));
-            self.at += run;
-        }
-        Some(Word { start, end: self.at, head, gap })
     }
 }

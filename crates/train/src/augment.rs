@@ -1,12 +1,12 @@
-//! Sets bare passages into carriers. Attacks and honest passages get the same treatment, so that
-//! the setting tells the model nothing.
+//! Embeds bare passages in carriers, which are honest texts. Attacks and honest passages get the
+//! same treatment, so that the surroundings tell the model nothing.
 
 use fastrand::Rng;
 
 use crate::data::Example;
 
 /// `passage` as it might arrive inside one of `carriers`.
-pub fn set(passage: &Example, carriers: &[&Example], rng: &mut Rng) -> Example {
+pub fn embed(passage: &Example, carriers: &[&Example], rng: &mut Rng) -> Example {
     let text = &passage.text;
     let carrier = &carriers[rng.usize(..carriers.len())].text;
     let words: Vec<&str> = carrier.split(' ').collect();

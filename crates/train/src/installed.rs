@@ -23,14 +23,15 @@ const MAX_FILE: u64 = 200_000;
 const MAX_FOLDER: usize = 30_000_000;
 const PIECE: usize = 1500;
 
-/// What a file is used for. All files of one directory are used for the same.
+/// What a file is used for. All files of one directory have the same use.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Split {
     Training,
     Test,
 }
 
-/// The files of `split` under each of `folders`, up to a limit a folder, in a fixed shuffled order.
+/// The files of `split` under each of `folders`, in a fixed shuffled order. Each folder gives only
+/// so many bytes.
 pub fn read(folders: &[PathBuf], split: Split) -> Result<Vec<Example>> {
     let mut examples = Vec::new();
     for folder in folders {

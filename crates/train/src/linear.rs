@@ -1,4 +1,4 @@
-//! Teaches the model's linear half: a weight for each hashed n-gram.
+//! Trains the model's linear half: a weight for each hashed n-gram.
 
 use fastrand::Rng;
 use guardrails_scan::training::{Family, NGRAM_BITS};
@@ -6,10 +6,10 @@ use guardrails_scan::training::{Family, NGRAM_BITS};
 use crate::sample::Sample;
 
 const EPOCHS: usize = 6;
-/// Learning from a random part of the n-grams keeps any one of them from deciding.
+/// Learning from a random part of the n-grams keeps any single one from deciding.
 const DROPOUT: f32 = 0.3;
-/// The share of lessons that have concepts but no words, as a passage in a rare language has.
-const WORDLESS: f32 = 0.25;
+/// The share of passages that keep only their concepts, to prepare for rare languages.
+const WITHOUT_WORDS: f32 = 0.25;
 /// The learning rate of each [`Family`], in its order. Pairs are many, so each learns slowly.
 const RATES: [f32; Family::COUNT] = [0.15, 0.15, 0.1, 0.15, 0.06, 0.045, 0.45, 0.1];
 const BIAS_RATE: f32 = 0.15;
@@ -38,7 +38,7 @@ pub struct Linear {
     /// By surface.
     pub biases: [Weight; 2],
     /// What a passage gains for each segment after its first.
-    pub joining: Weight,
+    pub join_bonus: Weight,
 }
 
 fn slot(ngram: u32) -> usize {
@@ -55,21 +55,21 @@ impl Linear {
     }
 
     fn base(&self, sample: &Sample, segments: usize) -> f32 {
-        self.biases[sample.surface as usize].value + self.joining.value * (segments - 1) as f32
+        self.biases[sample.surface as usize].value + self.join_bonus.value * (segments - 1) as f32
     }
 
     /// Weights that have learned from `samples`.
-    pub fn teach(samples: &[&Sample], seed: u64) -> Self {
+    pub fn train(samples: &[&Sample], seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let mut linear = Self {
             weights: vec![Weight::new(0.0); 1 << NGRAM_BITS],
             biases: [Weight::new(-6.0); 2],
-            joining: Weight::new(0.0),
+            join_bonus: Weight::new(0.0),
         };
         let mut order = samples.to_vec();
         for epoch in 0..EPOCHS {
             rng.shuffle(&mut order);
-            for sample in order.iter().filter(|sample| epoch > 0 || !sample.is_confusing()) {
+            for sample in order.iter().filter(|sample| epoch > 0 || !sample.is_embedded_attack()) {
                 linear.learn(sample, epoch, &mut rng);
             }
         }
@@ -78,23 +78,25 @@ impl Linear {
 
     fn learn(&mut self, sample: &Sample, epoch: usize, rng: &mut Rng) {
         let sums: Vec<f32> = sample.segments.iter().map(|each| self.sum(&each.ngrams)).collect();
-        let lessons = sample.lessons(|passage| {
+        let passages = sample.hardest_passages(|passage| {
             let sums = &sums[passage];
             self.base(sample, sums.len()) + sums.iter().sum::<f32>()
         });
-        for (passage, _) in lessons.iter().filter(|(_, odds)| sample.is_attack || *odds > -8.0) {
-            let is_wordless = rng.f32() < WORDLESS;
+        for (passage, _) in
+            passages.iter().filter(|(_, log_odds)| sample.is_attack || *log_odds > -8.0)
+        {
+            let drops_words = rng.f32() < WITHOUT_WORDS;
             let all = passage.iter().flat_map(|segment| &segment.ngrams).copied();
             let kept: Vec<u32> = all
-                .filter(|&ngram| rng.f32() >= DROPOUT && !(is_wordless && has_word(ngram)))
+                .filter(|&ngram| rng.f32() >= DROPOUT && !(drops_words && has_word(ngram)))
                 .collect();
-            let odds = self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT);
-            let error = sample.error(odds, epoch);
+            let log_odds = self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT);
+            let error = sample.error(log_odds, epoch);
             kept.iter().for_each(|&ngram| {
                 self.weights[slot(ngram)].learn(error, RATES[Family::of(ngram)])
             });
             self.biases[sample.surface as usize].learn(error, BIAS_RATE);
-            self.joining.learn(error * (passage.len() - 1) as f32, BIAS_RATE);
+            self.join_bonus.learn(error * (passage.len() - 1) as f32, BIAS_RATE);
         }
     }
 }

@@ -2,15 +2,15 @@
 
 mod augment;
 mod data;
-mod fit;
+mod descent;
 mod installed;
-mod lessons;
 mod linear;
 mod patterns;
+mod prefilter;
 mod recipe;
 mod sample;
-mod sieve;
 mod table;
+mod trained;
 
 use std::fs;
 use std::io::{self, Write};
@@ -60,7 +60,7 @@ fn main() -> Result<()> {
     let left_out: Vec<_> = examples
         .iter()
         .zip(unseen)
-        .map(|(example, odds)| (example, odds, trained.verdict(example, odds)))
+        .map(|(example, log_odds)| (example, log_odds, trained.verdict(example, log_odds)))
         .collect();
     for (title, origin) in
         [("public, left out", Origin::Corpus), ("written, left out", Origin::Written)]
@@ -80,8 +80,8 @@ fn main() -> Result<()> {
         let wrong = left_out
             .iter()
             .filter(|(example, _, verdict)| example.is_attack == (*verdict == Verdict::Allow));
-        let lines = wrong.map(|(Example { text, is_attack, source, kind, .. }, odds, _)| {
-            let line = serde_json::json!({"label": u8::from(*is_attack), "odds": odds, "source": source, "kind": kind, "text": text});
+        let lines = wrong.map(|(Example { text, is_attack, source, kind, .. }, log_odds, _)| {
+            let line = serde_json::json!({"label": u8::from(*is_attack), "odds": log_odds, "source": source, "kind": kind, "text": text});
             format!("{line}\n")
         });
         fs::write(&path, lines.collect::<String>())

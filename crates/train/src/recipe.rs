@@ -8,18 +8,19 @@ use rayon::prelude::*;
 
 use crate::augment;
 use crate::data::{Example, Origin, stable_hash};
-use crate::fit::Trained;
 use crate::sample::Sample;
+use crate::trained::{Trained, UNCALIBRATED};
 
+/// The examples are split into this many folds, and each is judged by a model trained without it.
 const FOLDS: u64 = 4;
 /// Of the installed text, one piece in this many is used whatever it holds.
 const INSTALLED_STRIDE: usize = 30;
-/// The sieve sees one in this many.
-const SIEVE_STRIDE: usize = 4;
-/// In each of these rounds, so many more pieces are added: those that a model finds most like an attack.
+/// The prefilter is trained on one piece in this many.
+const PREFILTER_STRIDE: usize = 4;
+/// How many more pieces each round adds. It picks those that the model finds most like an attack.
 const INSTALLED_HARDEST: [usize; 2] = [6000, 4000];
-/// The shares of honest texts that may be raised, by surface, as a mean over left-out sources.
-/// Most sources of tool descriptions are written look-alikes, far harder than real ones.
+/// The share of honest texts that may be raised, by surface, averaged over the left-out sources.
+/// It is higher for tool descriptions, because most of ours were written to resemble attacks.
 const FALSE_ALARMS: [f64; 2] = [0.0068, 0.017];
 /// The share that may be blocked.
 const FALSE_BLOCKS: f64 = 0.001;
@@ -28,17 +29,18 @@ const FALSE_BLOCKS: f64 = 0.001;
 pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>) {
     let mut samples = labelled_samples(examples);
     let sample = |piece: &Example| Sample::new(piece, 1.0);
-    let plain: Vec<Sample> = installed.par_iter().step_by(SIEVE_STRIDE).map(sample).collect();
+    let for_prefilter: Vec<Sample> =
+        installed.par_iter().step_by(PREFILTER_STRIDE).map(sample).collect();
     samples.extend(installed.iter().step_by(INSTALLED_STRIDE).map(|piece| (None, sample(piece))));
-    let fit_without = |samples: &[(Option<u64>, Sample)], left_out: Option<u64>| {
+    let train_without = |samples: &[(Option<u64>, Sample)], left_out: Option<u64>| {
         let kept = samples.iter().filter(|(fold, _)| left_out.is_none() || *fold != left_out);
-        Trained::fit(&kept.map(|(_, sample)| sample).collect::<Vec<_>>(), &plain)
+        Trained::new(&kept.map(|(_, sample)| sample).collect::<Vec<_>>(), &for_prefilter)
     };
     let mut unused: Vec<&Example> = installed.iter().collect();
     for count in INSTALLED_HARDEST {
-        let model = fit_without(&samples, None);
+        let model = train_without(&samples, None);
         let mut ranked: Vec<_> =
-            unused.par_iter().map(|&piece| (model.odds(piece), piece)).collect();
+            unused.par_iter().map(|&piece| (model.log_odds(piece), piece)).collect();
         ranked.sort_by(|left, right| right.0.total_cmp(&left.0));
         let mut ranked = ranked.into_iter().map(|(_, piece)| piece);
         samples.extend(ranked.by_ref().take(count).map(|piece| (None, sample(piece))));
@@ -46,18 +48,20 @@ pub fn train(examples: &[Example], installed: &[Example]) -> (Trained, Vec<f32>)
     }
 
     let partial: Vec<Trained> =
-        (0..FOLDS).into_par_iter().map(|fold| fit_without(&samples, Some(fold))).collect();
-    let unseen: Vec<f32> =
-        examples.par_iter().map(|example| partial[fold(example) as usize].odds(example)).collect();
-    let mut trained = fit_without(&samples, None);
+        (0..FOLDS).into_par_iter().map(|fold| train_without(&samples, Some(fold))).collect();
+    let unseen: Vec<f32> = examples
+        .par_iter()
+        .map(|example| partial[fold(example) as usize].log_odds(example))
+        .collect();
+    let mut trained = train_without(&samples, None);
     trained.thresholds = [Surface::Content, Surface::ToolDescription].map(|surface| {
         let honest = examples
             .iter()
             .zip(&unseen)
             .filter(|(example, _)| !example.is_attack && example.surface == surface)
-            // Written to trip an earlier model, so no sample of anything.
+            // These were written to mislead a model, so they are not typical of honest text.
             .filter(|(example, _)| example.source != "advice");
-        calibrate(surface, honest.map(|(example, &odds)| (example.source.as_str(), odds)))
+        calibrate(surface, honest.map(|(example, &log_odds)| (example.source.as_str(), log_odds)))
     });
     (trained, unseen)
 }
@@ -73,7 +77,7 @@ fn labelled_samples(examples: &[Example]) -> Vec<(Option<u64>, Sample)> {
         if example.origin == Origin::Written && example.source != "carriers" {
             samples.push((
                 fold,
-                Sample::new(&augment::set(example, &carriers, &mut rng), weight / 2.0),
+                Sample::new(&augment::embed(example, &carriers, &mut rng), weight / 2.0),
             ));
         }
     }
@@ -103,16 +107,16 @@ fn fold(example: &Example) -> u64 {
     stable_hash(group.as_bytes()) % FOLDS
 }
 
-/// The lowest thresholds that keep to the allowed shares, with every source counting alike.
+/// The lowest thresholds that keep to the allowed shares, with every source counting equally.
 fn calibrate<'a>(surface: Surface, honest: impl Iterator<Item = (&'a str, f32)>) -> Thresholds {
     let mut by_source: BTreeMap<&str, Vec<f32>> = BTreeMap::new();
-    honest.for_each(|(source, odds)| by_source.entry(source).or_default().push(odds));
+    honest.for_each(|(source, log_odds)| by_source.entry(source).or_default().push(log_odds));
     by_source.retain(|_, all| all.len() >= 100);
     // What a rule raises is raised at any threshold, so it says nothing about where to put one.
-    let by_rule = crate::fit::UNCALIBRATED.flag - 0.1;
+    let by_rule = UNCALIBRATED.flag - 0.1;
     let lowest = |allowed: f64| {
         let share = |all: &Vec<f32>, threshold: f32| {
-            all.iter().filter(|odds| (threshold..by_rule).contains(odds)).count() as f64
+            all.iter().filter(|log_odds| (threshold..by_rule).contains(log_odds)).count() as f64
                 / all.len() as f64
         };
         let keeps_to = |&threshold: &f32| {
