@@ -32,7 +32,6 @@ use metrics::{Counted, Metrics};
 use routes::{App, Routes};
 use settings::{Agent, Approver, Ask, Jwt, Name, Settings, TokenDigest};
 use site::Site;
-use tokio::net::TcpListener;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
@@ -77,8 +76,7 @@ impl Team {
     ) -> anyhow::Result<()> {
         let team = Arc::new(self);
         let app = Arc::new(team.app(store).await?);
-        let listener = TcpListener::bind(address)
-            .await
+        let listener = listener::bind(address)
             .with_context(|| format!("cannot listen on {address}; name another with --listen"))?;
         let address = listener.local_addr()?;
         // Through a tool that makes requests, an agent could act as a host and answer its own forms.

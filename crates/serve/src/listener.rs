@@ -1,6 +1,8 @@
 //! Accepts connections, within limits that `axum::serve` does not have.
 
 use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +11,7 @@ use axum::body::Body;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
@@ -19,10 +21,21 @@ use super::strangers::{Stranger, Strangers};
 const MAX_CONNECTIONS: u32 = 10_000;
 /// The most that may have shown no credentials, if the limit on open files leaves room for them.
 const MAX_STRANGERS: u64 = 2000;
+/// How many connections may wait to be accepted. When a burst overflows the usual 128, the system
+/// drops the rest, and their callers try again only after a second.
+const BACKLOG: u32 = 4096;
 /// Bounds a request's headers, with room for the largest JWTs.
 const BUFFER_BYTES: usize = 64 << 10;
 /// After a failure to accept, which is mostly a lack of file descriptors.
 const PAUSE: Duration = Duration::from_millis(100);
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
+    // This lets a restarted gateway have its port at once. On Windows it would let others take it.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
 
 /// Serves until `stop`, and then until each connection has finished its response.
 pub async fn run(
