@@ -22,7 +22,7 @@ pub const HOW_TO_MAKE_A_TOKEN: &str = "the policy has no [agents.NAME] and no [j
     policy, and start the gateway again";
 
 pub struct Auth {
-    /// Under `--no-auth`, the agent that everyone is.
+    /// Under `--no-auth`, the agent that every caller counts as.
     anyone: Option<Arc<Caller>>,
     tokens: HashMap<TokenDigest, Arc<Caller>>,
     jwt: Option<Arc<Verifier>>,
@@ -111,7 +111,8 @@ fn scopes(jwt: &Jwt) -> Vec<&str> {
     jwt.scopes.iter().map(|scope| scope.0.as_str()).collect()
 }
 
-/// Each token has one holder, so that no agent is also an approver, and each server named exists.
+/// Checks that each token has one holder, so that no agent is also an approver, and that every
+/// server in a `servers` list exists.
 fn check(team: &Team) -> anyhow::Result<()> {
     let agents = team.agents.iter().map(|(name, a)| ("agents", name, &a.token_sha256));
     let approvers = team.approvers.iter().map(|(name, a)| ("approvers", name, &a.token_sha256));

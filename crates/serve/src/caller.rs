@@ -1,4 +1,4 @@
-//! Who a request is from, or why it is from nobody.
+//! The agent that sent a request, or why the request was not authenticated.
 
 use std::collections::BTreeSet;
 

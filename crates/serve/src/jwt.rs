@@ -16,11 +16,11 @@ use super::settings::{Jwt, Origin, TokenDigest};
 
 /// No name in the policy has a colon, so a subject can never be taken for a token's agent.
 pub const AGENT_PREFIX: &str = "jwt:";
-/// For clocks that disagree.
+/// How far the provider's clock may differ from ours.
 const LEEWAY_SECONDS: u64 = 30;
 /// How soon a key that the provider has withdrawn stops working.
 const REFRESH: Duration = Duration::from_secs(300);
-/// Anyone can send a token that names an unknown key, and so cause a fetch.
+/// The least time between fetches of the keys. Anyone can cause one, by naming an unknown key.
 const BETWEEN_FETCHES: Duration = Duration::from_secs(5);
 const FETCH_TIME: Duration = Duration::from_secs(5);
 const MAX_KEY_SET_BYTES: usize = 1 << 20;
@@ -82,11 +82,13 @@ impl Verifier {
             return Err(Denial::BadToken("the JWT's algorithm is not in jwt.algorithms"));
         }
         if !self.read().keys.iter().any(|key| fits(key, &header)) {
-            // A task, so that callers who hang up cannot cut each fetch short and start the next.
+            // The fetch runs as a task of its own. Otherwise a caller could hang up to cancel it,
+            // and so get around the pause between fetches.
             let verifier = self.clone();
             let _ = tokio::spawn(async move { verifier.refresh().await }).await;
         }
-        // One lock over both steps, so that no token is remembered after its key has gone.
+        // The token is verified and remembered under one lock, so that it cannot be remembered
+        // after its key was withdrawn.
         let mut known = self.write();
         let claims = self.claims(token, &header, &known.keys)?;
         let expires = expiry(&claims)?;
@@ -190,8 +192,8 @@ impl Verifier {
     }
 }
 
-/// The second at which a token that is valid now stops being so. The library cannot read a time with
-/// a fraction, which RFC 7519 allows, while `serde_json` keeps numbers' digits.
+/// Checks `exp` and `nbf`, and returns when the token expires. RFC 7519 allows times with a
+/// fraction, which `jsonwebtoken` cannot read while `serde_json` has `arbitrary_precision` on.
 fn expiry(claims: &Value) -> Result<u64, Denial> {
     let (now, seconds) = (get_current_timestamp(), |time: &Value| Some(time.as_f64()? as u64));
     let expires = seconds(&claims["exp"]).ok_or(Denial::BadToken("the JWT has no `exp`"))?;

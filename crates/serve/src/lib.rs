@@ -35,7 +35,7 @@ use site::Site;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-/// For the last responses to be written, and then for the last events.
+/// How long each last step of stopping may take: sending responses, then writing the audit trail.
 const LAST_WRITES: Duration = Duration::from_secs(2);
 
 /// Starts one of the policy's servers for an agent, with a gateway that has the server's rules.
@@ -79,7 +79,8 @@ impl Team {
         let listener = listener::bind(address)
             .with_context(|| format!("cannot listen on {address}; name another with --listen"))?;
         let address = listener.local_addr()?;
-        // Through a tool that makes requests, an agent could act as a host and answer its own forms.
+        // Every gateway refuses calls that name a console's port. Otherwise an agent could use a
+        // tool that makes HTTP requests to pose as a host here, and answer its own forms.
         app.ledger.open_console(address.port()).await?;
         let reminding =
             tokio::spawn(guardrails_console::keep_calls_off(address.port(), app.ledger.clone()));
@@ -106,7 +107,8 @@ impl Team {
         stop.cancel();
         join_all(app.endpoints.values().map(Endpoint::close)).await;
         let _ = timeout(LAST_WRITES, serving).await;
-        // Replicas tend to share a port's number, so it is forgotten only where there are none.
+        // Other replicas probably listen on the same port number, so calls that name it stay
+        // refused.
         if !team.has_replicas {
             let _ = timeout(LAST_WRITES, app.ledger.close_console(address.port())).await;
         }
@@ -143,7 +145,8 @@ impl Team {
         Ok(App { site, auth, endpoints, metrics, ledger, draining, database })
     }
 
-    /// The database may also hold the records of `wrap`, about which this policy says nothing.
+    /// Whether this policy covers the agent and the server. The database may also hold records from
+    /// `wrap`, which must be left alone.
     fn serves(&self, agent: &str, server: &str) -> bool {
         let is_listed = self.agents.keys().any(|name| name.0 == agent);
         self.servers.contains_key(server) && (is_listed || agent.starts_with(jwt::AGENT_PREFIX))
@@ -178,7 +181,7 @@ impl Team {
         }
     }
 
-    /// For approvers only, also under `--no-auth`.
+    /// The console's pages. Only approvers can sign in, even under `--no-auth`.
     fn console(&self, app: &App, address: SocketAddr) -> Router {
         let tokens = self.approvers.iter().flat_map(|(name, approver)| {
             approver.token_sha256.iter().map(|digest| (*digest, name.0.clone()))
@@ -186,7 +189,7 @@ impl Team {
         let tokens: HashMap<_, _> = tokens.collect();
         let approver = move |token: &str| tokens.get(&TokenDigest::of(token)).cloned();
         let access = Access::team(approver, app.site.is_https());
-        // Anyone can begin to post the sign-in form, and must not hold a connection by never ending it.
+        // Anyone can post the sign-in form, so a body that never ends must not keep its connection.
         let read_time = self.limits.read_time;
         let in_time = move |request: Request, next: Next| async move {
             timeout(read_time, next.run(request)).await.map_err(|_| StatusCode::REQUEST_TIMEOUT)

@@ -19,14 +19,15 @@ use super::routes::Routes;
 use super::strangers::{Stranger, Strangers};
 
 const MAX_CONNECTIONS: u32 = 10_000;
-/// The most that may have shown no credentials, if the limit on open files leaves room for them.
+/// How many connections may be open without having authenticated. It is lowered if the process may
+/// open only a few files.
 const MAX_STRANGERS: u64 = 2000;
 /// How many connections may wait to be accepted. When a burst overflows the usual 128, the system
 /// drops the rest, and their callers try again only after a second.
 const BACKLOG: u32 = 4096;
-/// Bounds a request's headers, with room for the largest JWTs.
+/// The most that a request's headers may have. It leaves room for the largest JWTs.
 const BUFFER_BYTES: usize = 64 << 10;
-/// After a failure to accept, which is mostly a lack of file descriptors.
+/// How long to wait after accepting fails, which usually means that the process is out of files.
 const PAUSE: Duration = Duration::from_millis(100);
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -59,7 +60,7 @@ pub async fn run(
                 let evicted = stranger.evicted.clone();
                 let served = serve(stream, stranger, routes.clone(), read_time, stop.child_token());
                 tokio::spawn(async move {
-                    // What fails here is the peer's doing: it hung up, stalled or spoke no HTTP.
+                    // An error here means that the caller hung up, stalled or did not speak HTTP.
                     let _ = evicted.run_until_cancelled(served).await;
                     drop(place);
                 });
@@ -85,7 +86,8 @@ async fn serve(
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
-    // A host that stops reading would otherwise hold up its server's other messages for good.
+    // Disconnects a host that stops reading. It would otherwise hold up its server's other messages
+    // forever.
     #[cfg(target_os = "linux")]
     let _ = socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(read_time));
     let local = stream.local_addr()?.ip();

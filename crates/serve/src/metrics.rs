@@ -63,7 +63,7 @@ impl Metrics {
         }
     }
 
-    /// What concerns none of the servers is under the empty name.
+    /// The label for `server`, which is empty unless the policy has a server of that name.
     fn label<'a>(&self, server: &'a str) -> &'a str {
         if self.servers.contains(server) { server } else { "" }
     }
@@ -77,7 +77,7 @@ impl Metrics {
     }
 }
 
-/// A store whose events are counted, so that the metrics and the audit trail cannot disagree.
+/// A store that counts each event on its way to the audit trail, so that the metrics agree with it.
 pub struct Counted<S>(pub S, pub Arc<Metrics>);
 
 #[async_trait]

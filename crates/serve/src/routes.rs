@@ -63,7 +63,7 @@ impl Routes {
     /// Answers a request that arrived at the address `local`.
     pub async fn answer(mut self, request: Request, local: IpAddr) -> Response {
         let path = request.uri().path();
-        // Load balancers probe under names of their own, and learn nothing.
+        // Load balancers send any `Host` with their probes, whose answers hold nothing secret.
         let checked = match path {
             HEALTH | READINESS => Ok(None),
             _ => self.app.site.check(request.headers(), local),
@@ -145,7 +145,8 @@ async fn metrics(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
 }
 
-/// It answers for any name, so that it does not tell a stranger which servers there are.
+/// Tells a client where to get a token. It answers for any server's name, so that a caller without
+/// a token cannot learn which servers exist.
 async fn metadata(State(app): State<Arc<App>>, uri: Uri, headers: HeaderMap) -> Response {
     let path = uri.path().strip_prefix(METADATA_PATH).unwrap_or_default();
     match app.auth.metadata(&(app.site.base(&headers) + path)) {

@@ -99,7 +99,7 @@ impl TryFrom<String> for Name {
     }
 }
 
-/// A token's SHA-256. Looking one up takes a time that tells nothing about any token.
+/// A token's SHA-256. Digests are compared instead of tokens, so timing reveals no token.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct TokenDigest([u8; 32]);
 
@@ -121,7 +121,8 @@ impl TryFrom<String> for TokenDigest {
         let digest = blake3::Hash::from_hex(hex).map_err(
             |_| "a token's digest is 64 hex digits; `mcp-guardrails-kit token NAME` prints one",
         )?;
-        // What a script gets by hashing an unset variable.
+        // A script that hashes an unset variable gets this digest, which would admit an empty
+        // token.
         if Self(digest.into()) == Self::of("") {
             return Err("that is the digest of an empty token");
         }
@@ -129,7 +130,7 @@ impl TryFrom<String> for TokenDigest {
     }
 }
 
-/// Serde's own error for a string would repeat it.
+/// Reads a list of digests. Serde's own error would quote a wrong value, which may be a token.
 fn digests<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<TokenDigest>, D::Error> {
     let listed = Vec::<String>::deserialize(from)
         .map_err(|_| D::Error::custom("write a list, as in token_sha256 = [\"DIGEST\"]"))?;
@@ -173,7 +174,7 @@ impl TryFrom<String> for HostName {
     }
 }
 
-/// A URL whose content nobody on the way can change.
+/// An `https` URL, or an `http` one on loopback, so that nobody on the way can change the answer.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TrustedUrl(pub Url);
@@ -187,7 +188,7 @@ impl TryFrom<String> for TrustedUrl {
     }
 }
 
-/// Never HMAC, with which anyone who can check a token can make one.
+/// A public-key algorithm. HMAC is refused, since whoever can check such a token can also make one.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(try_from = "String")]
 pub struct PublicKeyAlgorithm(pub Algorithm);

@@ -1,5 +1,5 @@
-//! The names that the gateway answers to, and the pages that may call it. Checking them keeps out
-//! a stranger's page in a browser on the same network.
+//! Checks the `Host` and `Origin` headers. This stops a web page from calling the gateway through
+//! the browser of someone on the same network.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -32,7 +32,7 @@ impl Site {
         }
     }
 
-    /// The gateway's URL, as the sender of a checked request knows it.
+    /// The URL by which the caller reached the gateway. The headers must have passed `check`.
     pub fn base(&self, headers: &HeaderMap) -> String {
         self.public_url.clone().unwrap_or_else(|| format!("http://{}", host(headers)))
     }

@@ -1,5 +1,5 @@
-//! The connections that have shown no credentials. They are kept few, and the oldest gives way to
-//! the newest, so that anyone who can reach the port cannot lock out the agents.
+//! The connections that have not authenticated yet, called strangers here. Past a limit the oldest
+//! is closed, so that someone who merely reaches the port cannot lock out the agents.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -8,15 +8,15 @@ use tokio_util::sync::CancellationToken;
 
 pub struct Strangers {
     most: usize,
-    /// In the order of their arrival, each with the way to end it.
+    /// The token that closes each connection, in the order of arrival.
     connections: Mutex<BTreeMap<u64, CancellationToken>>,
 }
 
-/// One connection's place among them.
+/// One connection's entry in [`Strangers`], which is removed when this is dropped.
 pub struct Stranger {
     among: Arc<Strangers>,
     number: u64,
-    /// Fires when it has to give way.
+    /// Fires when the connection must close to make room for a newer one.
     pub evicted: CancellationToken,
 }
 
@@ -41,7 +41,8 @@ impl Strangers {
 }
 
 impl Stranger {
-    /// Its caller has authenticated, so it no longer gives way.
+    /// Notes that the caller has authenticated, so that the connection is never closed to make
+    /// room.
     pub fn admit(&self) {
         self.among.connections().remove(&self.number);
     }

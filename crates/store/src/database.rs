@@ -15,7 +15,8 @@ pub enum Database {
 }
 
 impl Database {
-    /// Reads by a record's id. On SQLite that takes microseconds, far less than changing threads.
+    /// Reads by a record's id. On SQLite that is quicker than changing threads, so it runs on this
+    /// one.
     pub async fn look_up(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.select(Role::LookUp, &statement),
@@ -23,7 +24,7 @@ impl Database {
         }
     }
 
-    /// Reads what may take long.
+    /// Runs a query that may be slow, without blocking the runtime.
     pub async fn search(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
         match self.clone() {
             Self::Sqlite(sqlite) => blocking(move || sqlite.select(Role::Search, &statement)).await,
@@ -31,9 +32,10 @@ impl Database {
         }
     }
 
-    /// Runs `statements` as one transaction, which has the trail to itself. Events then become
-    /// visible in the order of their numbers, which whoever follows the trail relies on. Returns
-    /// how many rows changed, or `None` if it was undone since a statement that must change did not.
+    /// Runs `statements` as one transaction. Only one runs at a time, so events become visible in
+    /// the order of their numbers, and a reader that follows the audit trail misses none. Returns
+    /// how many rows changed, or `None` if it was rolled back because of a statement's
+    /// `must_change`.
     pub async fn write(&self, statements: Vec<Statement>, needs_sync: bool) -> Result<Option<u64>> {
         match self.clone() {
             _ if statements.is_empty() => Ok(Some(0)),

@@ -56,7 +56,7 @@ pub(crate) fn private() -> OpenOptions {
     options
 }
 
-/// Tells one file from another that later has its path.
+/// A file's device and inode, which tell it from a later file at the same path.
 pub(crate) type Identity = (u64, u64);
 
 /// `None` if there is no such file.

@@ -45,7 +45,8 @@ use guardrails_gate::store::{Batch, Result, Row, Store, StoreError, Stored};
 use jiff::Timestamp;
 use writer::Writer;
 
-/// The longest wait for other processes' queues. One that is never empty cannot hold up a call.
+/// The longest wait for other processes to write their queued records. Without a limit, a process
+/// that always has some queued would hold up calls forever.
 const CATCH_UP: Duration = Duration::from_millis(200);
 
 /// A [`Store`] on a SQL database. It must stay on the Tokio runtime that opened it.
@@ -82,8 +83,9 @@ impl SqlStore {
         retention::prune(&self.database).await
     }
 
-    /// A process shares the lock on this file while it has records queued. So whoever gets the
-    /// lock alone knows that all of them are written. Replicas have no file in common.
+    /// The file on which each process holds a shared lock while it has records queued. Getting the
+    /// exclusive lock therefore proves that all of them are written. PostgreSQL has no such file,
+    /// since replicas run on different machines.
     fn queue_file(&self) -> Option<PathBuf> {
         let Database::Sqlite(sqlite) = &self.database else { return None };
         Some(sqlite.path.with_extension("lock"))
@@ -129,7 +131,8 @@ impl Store for SqlStore {
     async fn catch_up(&self) -> Result<()> {
         self.write(Batch::default()).await?;
         if let Some(path) = self.queue_file() {
-            // If this fails, a link that another gateway has just read asks.
+            // If this fails, a link that another gateway has just read is not yet known here. That
+            // costs a question, and is safe.
             let _ = files::lock(&path, CATCH_UP).await;
         }
         Ok(())

@@ -13,7 +13,8 @@ use crate::statement::{Parameter, Statement};
 
 const DIALECT: Dialect =
     Dialect { bytewise_text: "TEXT COLLATE \"C\"", serial_key: "BIGSERIAL PRIMARY KEY" };
-/// Keeps other writers out. The time-out frees the lock of a replica that has hung or been cut off.
+/// Begins a transaction and takes the lock that every writer needs. The time-out frees that lock if
+/// a replica hangs or is cut off while it holds it.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 5000;
     SELECT pg_advisory_xact_lock(hashtext('mcp-guardrails-kit'))";
 const WITHOUT_SYNC: &str = "; SET LOCAL synchronous_commit = off";
@@ -33,13 +34,13 @@ impl Postgres {
         let options = PgPoolOptions::new().max_connections(16).acquire_timeout(CONNECT);
         let pool = in_time(options.connect(url)).await?;
         let version = || sqlx::query_scalar::<_, i64>(schema::COUNT_VERSIONS);
-        // With the schema in place, a role needs no right to create.
+        // Tables are created only if some are missing, so a role without that right can still run.
         if in_time(version().fetch_one(&pool)).await.ok() != Some(schema::LATEST) {
             let mut transaction = in_time(pool.begin_with(BEGIN)).await?;
             in_time(transaction.execute(schema::CREATE_VERSIONS)).await?;
             let applied = in_time(version().fetch_one(&mut *transaction)).await?;
             let script = AssertSqlSafe(schema::upgrade(applied, &DIALECT)?);
-            // With no time limit, since it rebuilds an index.
+            // An upgrade has no time limit, since it may rebuild a large index.
             transaction.execute(script).await.map_err(explained)?;
             in_time(transaction.commit()).await?;
         }
@@ -89,7 +90,7 @@ async fn in_time<T>(operation: impl Future<Output = sqlx::Result<T>>) -> Result<
 fn explained(error: sqlx::Error) -> StoreError {
     match error {
         sqlx::Error::PoolTimedOut => StoreError::TimedOut,
-        // Its full text ends with a line number of the database's own source.
+        // The full text would end with a line number in PostgreSQL's source, which helps nobody.
         sqlx::Error::Database(error) => failure(error.message()),
         other => failure(other),
     }

@@ -22,7 +22,8 @@ const AT_A_TIME: i64 = 5000;
 pub async fn prune_if_due(database: &Database) -> Result<()> {
     let (kind, expires) = ("pruned", Timestamp::now() + INTERVAL);
     let last = database.look_up(statement::get(kind, "")).await?.pop();
-    // A note from further ahead was written under a wrong clock.
+    // The record of the last pruning expires when the next is due. If that is too far ahead, the
+    // clock was wrong then, and the record is ignored.
     if last.as_ref().is_some_and(|(until, _)| *until <= (expires + INTERVAL).as_millisecond()) {
         return Ok(());
     }
@@ -61,7 +62,8 @@ pub async fn prune(database: &Database) -> Result<()> {
 
     for (routine, then) in [(1, before(ROUTINE_DAYS)), (0, before(OTHER_DAYS))] {
         let Some(then) = then else { continue };
-        // Only the old end of the table goes, so a line dated by a clock that ran behind stays.
+        // Events are deleted by their number and not their date, so that a recent one stays even if
+        // a slow clock dated it.
         let first_kept = Statement::new("SELECT sequence, '' FROM events WHERE at >=", then);
         for (first, _) in database.search(first_kept.then(" ORDER BY sequence LIMIT 1")).await? {
             delete_events(database, routine, first).await?;

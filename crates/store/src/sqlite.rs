@@ -19,7 +19,7 @@ const DIALECT: Dialect =
 const BUSY: Duration = Duration::from_secs(5);
 const SETTINGS: &str = "PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8000000";
 
-/// What a connection is for. Each has its own, so that a slow one holds up no other.
+/// What a connection is for. Each role has its own, so that a slow search holds up no look-up.
 #[derive(Clone, Copy)]
 pub enum Role {
     LookUp,
@@ -91,7 +91,8 @@ impl Sqlite {
         work(connection).map_err(failure)
     }
 
-    /// SQLite goes on writing to a file that was deleted, and nobody would ever read those records.
+    /// The connections to the files that are at the path now. If those were deleted, SQLite would
+    /// go on writing to them, and nobody would ever read the records.
     fn current(&self) -> Result<Arc<Open>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         let now = files_at(&self.path);
@@ -153,7 +154,7 @@ fn version(connection: &Connection) -> rusqlite::Result<i64> {
 }
 
 fn migrate(connection: &mut Connection) -> Result<()> {
-    // Changing the journal mode fails at once, without waiting, if another process is at it.
+    // If another process is changing the journal mode too, SQLite fails at once instead of waiting.
     let start = Instant::now();
     while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
         match error.sqlite_error_code() {

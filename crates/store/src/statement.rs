@@ -9,7 +9,7 @@ use jiff::Timestamp;
 const INSERT_RECORDS: &str = "INSERT INTO records (kind, id, owner, expires, value) VALUES";
 const INSERT_EVENTS: &str =
     "INSERT INTO events (at, routine, agent, server, tool, decision, verdict, event) VALUES";
-/// Followed by the present time. An expired record gives way as if it were absent.
+/// Makes an insert replace only an expired record. The present time must follow it.
 const UNLESS_PRESENT: &str = " ON CONFLICT (kind, id) DO UPDATE SET owner = excluded.owner,
     expires = excluded.expires, value = excluded.value WHERE records.expires <=";
 /// Rows go in groups of these sizes, so that few statements need preparing.
@@ -37,7 +37,7 @@ impl From<i64> for Parameter {
 }
 
 impl From<&str> for Parameter {
-    /// PostgreSQL refuses NUL, and one refused event would hold up the queue for good.
+    /// Replaces NUL, which PostgreSQL refuses. One refused event would block the queue forever.
     fn from(text: &str) -> Self {
         Self::Text(text.replace('\0', "\u{fffd}"))
     }
@@ -100,7 +100,8 @@ pub fn list(kind: &str, prefix: &str) -> Statement {
 pub fn write(batches: &[&Batch]) -> Vec<Statement> {
     let changes = batches.iter().flat_map(|batch| &batch.changes).map(change);
     let mut rows: Vec<_> = batches.iter().flat_map(|batch| &batch.rows).collect();
-    // PostgreSQL refuses twins in one statement. The sort is stable, so the first of them wins.
+    // PostgreSQL refuses the same key twice in one statement. The sort is stable, so the first
+    // stays.
     rows.sort_by_key(|row| (row.kind, &row.id));
     rows.dedup_by_key(|row| (row.kind, &row.id));
     let rows = insert(INSERT_RECORDS, &rows, Statement::row);

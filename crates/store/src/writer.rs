@@ -1,4 +1,4 @@
-//! Writes batches in the order given, many to a transaction, behind the calls that queue them.
+//! Writes batches in the background, in the order given, and many to a transaction.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ pub struct Writer {
 
 #[derive(Default)]
 struct Shared {
-    /// Someone is waiting, so there is no lingering.
+    /// Signals that a caller waits for its write, which is then made at once.
     urgent: Notify,
     events: AtomicUsize,
     rows: AtomicUsize,
@@ -41,7 +41,7 @@ struct Shared {
 
 struct Job {
     batch: Batch,
-    /// Without one, the batch is retried until it is written.
+    /// Tells the caller how the write went. If no caller waits, a failed write is retried.
     done: Option<oneshot::Sender<Result<bool>>>,
     /// Tells other processes that records are on their way.
     _lock: Option<Arc<File>>,
@@ -63,7 +63,8 @@ impl Writer {
     }
 
     pub fn append_later(&self, event: Event) {
-        // Calls are being refused by now, and the refusals must not fill the memory instead.
+        // With this backlog every call is refused. Events about those refusals are dropped, so that
+        // they cannot fill the memory.
         if self.shared.events.load(Relaxed) < 2 * MAX_EVENTS || !event.is_routine() {
             self.shared.events.fetch_add(1, Relaxed);
             let batch = Batch { events: vec![event], ..Batch::default() };
@@ -71,8 +72,9 @@ impl Writer {
         }
     }
 
-    /// Queues `rows` if `lock` tells other processes of them and there is room. Otherwise it
-    /// writes them now. While the database fails, nobody waits for it, and what has no room is lost.
+    /// Queues `rows` if there is room and `lock` lets other processes wait for them. Otherwise it
+    /// writes them now. While the database is failing it never waits, and drops rows that do not
+    /// fit.
     pub async fn publish(&self, rows: Vec<Row>, lock: Option<Arc<File>>) {
         let has_room = self.shared.rows.load(Relaxed) + rows.len() <= MAX_ROWS;
         let is_failing = self.shared.is_failing.load(Relaxed);
@@ -131,7 +133,7 @@ async fn run(database: Database, mut queue: mpsc::UnboundedReceiver<Job>, shared
 /// Takes each job out of `jobs` once it is written.
 async fn write_all(database: &Database, jobs: &mut Vec<Job>, shared: &Shared) -> Result<()> {
     while !jobs.is_empty() {
-        // A batch with changes may be undone, so it has a transaction to itself.
+        // A batch that changes records may be rolled back, so it gets a transaction of its own.
         let plain = jobs.iter().take(MAX_TOGETHER).take_while(|job| job.batch.changes.is_empty());
         let count = plain.count().max(1);
         let batches: Vec<_> = jobs[..count].iter().map(|job| &job.batch).collect();

@@ -24,7 +24,7 @@ const NAME: HeaderName = HeaderName::from_static("mcp-name");
 pub const MISMATCH: i64 = -32020;
 
 const MARK: &str = "x-mcp-header";
-/// More would pass any server's limit on headers.
+/// The most marked arguments that a tool may have. More would exceed any server's limit on headers.
 const MAX_MARKS: usize = 100;
 const WRAPPER: (&str, &str) = ("=?base64?", "?=");
 
@@ -32,7 +32,7 @@ const WRAPPER: (&str, &str) = ("=?base64?", "?=");
 #[derive(Default)]
 pub struct HeaderArguments(HashMap<String, Vec<Mark>>);
 
-/// An argument whose schema has `x-mcp-header`.
+/// An argument that is marked, by `x-mcp-header` in its schema, to be sent in a header too.
 struct Mark {
     header: HeaderName,
     /// The property names that lead to the argument.
@@ -209,7 +209,7 @@ fn collect(
             "$defs" | "definitions" | "dependencies" | "dependentSchemas" | "patternProperties" => {
                 named.into_iter().try_for_each(|(_, schema)| collect(schema, None, marks))?
             }
-            // These hold data, in which the mark's name is only a word.
+            // These keywords hold data and not schemas, so `x-mcp-header` means nothing in them.
             "const" | "default" | "dependentRequired" | "enum" | "examples" => {}
             _ => collect(value, None, marks)?,
         }

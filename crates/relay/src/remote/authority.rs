@@ -1,4 +1,5 @@
-//! The way to an authorization server. The MCP server names its addresses, so each is checked.
+//! Sends requests to an authorization server. The MCP server chooses its addresses, so each is
+//! checked first.
 
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -62,7 +63,7 @@ impl Authority {
     pub async fn send(&self, request: Request<Vec<u8>>) -> Result<Response<Vec<u8>>, &'static str> {
         let request = reqwest::Request::try_from(request).map_err(|_| NOT_HTTPS)?;
         let (url, failed) = (request.url(), |error| why_failed(&error));
-        // Pinned, so that a second look-up cannot give other addresses than were checked.
+        // The client gets the checked addresses, since a second look-up could give others.
         let addresses = self.admit(url).await?;
         let client = client_for(url).resolve_to_addrs(url.domain().unwrap_or_default(), &addresses);
         let client = tokio::task::spawn_blocking(|| client.timeout(PATIENCE).build()).await;
@@ -83,7 +84,7 @@ impl Authority {
         Ok(response)
     }
 
-    /// What went wrong, in our words: rmcp's quote the servers.
+    /// Says what went wrong in our own words, since rmcp's errors quote the servers' text.
     pub fn explain(&self, error: &AuthError) -> &'static str {
         let fault = *self.fault.lock().unwrap_or_else(PoisonError::into_inner);
         fault.unwrap_or(match error {

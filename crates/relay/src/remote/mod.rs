@@ -14,7 +14,7 @@ use anyhow::{anyhow, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-/// Shorter parts of a path are words, and longer ones may be keys.
+/// A part of a URL's path that is this long may be a secret key. Shorter ones are taken for words.
 const SHORTEST_KEY: usize = 16;
 
 /// A remote server. Its connections share sockets and tokens.

@@ -19,7 +19,8 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Login {
-    /// They name their issuer. `None` if the server asked for none, or they were withdrawn.
+    /// The tokens and their issuer. `None` if the server asked for no login, or they were
+    /// withdrawn.
     pub credentials: Option<StoredCredentials>,
     pub client_secret: Option<String>,
     /// The server's `WWW-Authenticate` header, where discovery starts.
@@ -90,7 +91,7 @@ impl LoginFile {
 
     pub async fn lock(&self) -> io::Result<Locked<'_>> {
         files::create_private_folder(folder_of(&self.0))?;
-        // Apart from the login, which is replaced and so cannot carry a lock.
+        // The lock has a file of its own, because the login's file is replaced on each change.
         let lock = files::lock(&self.0.with_extension("lock"), LOCK_PATIENCE).await?;
         Ok(Locked { path: &self.0, _lock: lock })
     }

@@ -16,7 +16,7 @@ use super::authority::{Authority, unlogged};
 use super::login_command;
 use super::stored::{Age, Login, LoginFile};
 
-/// More are not remembered, since the server chooses them.
+/// The most scopes that are remembered. The server chooses them, and could name any number.
 const MAX_WANTED_SCOPES: usize = 64;
 
 /// Reads the file for each request, so a `login`, a `logout` or another's refresh counts at once.
@@ -73,8 +73,8 @@ impl StoredTokens {
         Self { server: server.clone(), file, refreshing: Arc::default() }
     }
 
-    /// A token other than `stale`. The work goes on if the caller is cancelled: once the
-    /// authorization server has rotated the refresh token, its answer is the only copy.
+    /// Gets a token other than `stale`. The work goes on even if the caller is cancelled, because
+    /// the authorization server's answer may hold the only copy of a new refresh token.
     async fn replace(&self, stale: Option<String>) -> Result<String, String> {
         let (turn, tokens) = (self.refreshing.clone().lock_owned().await, self.clone());
         let replacing = tokio::spawn(async move {
@@ -98,7 +98,8 @@ impl StoredTokens {
         login.credentials = match unlogged(self.refresh(&login, &authority)).await {
             Ok(credentials) => credentials,
             Err(AuthError::TokenRefreshRejected(_)) => None,
-            // It has no refresh token, or is another issuer's. A passing fault can look the same.
+            // The login has no refresh token, or is from another issuer. A temporary fault can look
+            // the same.
             Err(AuthError::AuthorizationRequired) => {
                 return Err(self.sign_in("the login has expired"));
             }

@@ -103,7 +103,8 @@ fn start(
             },
             () = stopping.cancelled() => wind_down(&mut *child).await,
         }
-        // What it started may outlive it, and hold its output open.
+        // Processes that the server started may outlive it and keep its output open, so the whole
+        // group is killed.
         let _ = child.start_kill();
         #[cfg(unix)]
         if let Ok(watchdog) = watchdog {
@@ -118,7 +119,8 @@ fn start(
     Ok((Connection { outgoing, incoming, stop, task }, errors))
 }
 
-/// The order that the specification gives: end of input, then SIGTERM. The caller kills.
+/// Stops a server in the order that the specification gives: its input has ended, and SIGTERM comes
+/// next. If that fails too, the caller kills it.
 async fn wind_down(child: &mut dyn ChildWrapper) {
     if timeout(GRACE, child.wait()).await.is_err() {
         #[cfg(unix)]

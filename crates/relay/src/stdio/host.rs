@@ -77,7 +77,8 @@ pub async fn serve(
         }
         std::io::Result::Ok(())
     });
-    // A task, because the runtime polls its main future only after a system call.
+    // Reading is a task of its own, which is quicker: the runtime makes a system call each time
+    // before it polls its main future.
     let mut reading = tokio::spawn(read(input, limit, session.clone(), outbox.clone()));
     let ended = tokio::select! {
         biased;
@@ -106,7 +107,7 @@ async fn read(input: Input, limit: usize, session: Arc<Session>, outbox: Outbox)
             Parsed::Batch(batch) => refuse_batch(batch, &session),
             Parsed::Malformed(malformed) => {
                 if malformed.is_rpc && !malformed.has_method {
-                    // Whoever asked would otherwise wait for good.
+                    // Whoever asked would otherwise wait forever.
                     let why = format!("the host's answer was dropped because {}", malformed.cause);
                     let reply = Err(RpcError::new(code::INTERNAL_ERROR, why));
                     session.receive_response(Response { id: malformed.id.clone(), reply });

@@ -8,7 +8,7 @@ use crate::budget::Intake;
 use crate::malformed::END;
 use crate::{Malformed, Message};
 
-/// The size of a pipe.
+/// As much as a pipe holds on Linux, so that one read can empty it.
 const READ_BUFFER: usize = 64 << 10;
 /// A buffer that one large message grew is not kept.
 const KEPT_BUFFER: usize = 1 << 20;

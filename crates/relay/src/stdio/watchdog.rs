@@ -39,7 +39,8 @@ impl Watchdog {
         Ok(self)
     }
 
-    /// For when the group has ended, after which its number may become another's.
+    /// Stops watching. Call it once the group has ended, since the system may reuse the group's
+    /// number.
     pub async fn dismiss(mut self) {
         let _ = self.shell.kill().await;
     }

@@ -12,8 +12,8 @@ use crate::message::RpcResult;
 /// A reply with the memory that it holds, or why it cannot be read.
 pub type Outcome = Result<(RpcResult, Held), NoReply>;
 
-/// A request that was given up stays here for a while, so that its late reply is known for what it
-/// is, and is not taken for another request's reply with a wrong id.
+/// A cancelled request stays here for a while. Its late reply is then recognised, and is not
+/// mistaken for another request's reply with a wrong id.
 #[derive(Default)]
 pub struct Awaited(HashMap<u64, oneshot::Sender<Outcome>>);
 

@@ -21,7 +21,7 @@ use crate::lock;
 
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 const MAX_REDIRECTS: usize = 5;
-/// A reply may be to a request that went out before the last refresh.
+/// How many recent tokens are masked. A reply may echo the one from before the last refresh.
 const TOKENS_MASKED: usize = 2;
 /// Shorter tokens turn up in honest text.
 const SHORTEST_MASKED: usize = 16;
@@ -234,7 +234,8 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         .redirect(Policy::none())
         .referer(false);
     match (url.host_str().is_some_and(is_loopback), url.scheme()) {
-        // A proxy would take plain text off this machine. Without TLS no roots need be read.
+        // A proxy would take unencrypted text off this machine. Plain HTTP needs no root
+        // certificates.
         (true, "http") => builder.no_proxy().tls_certs_only([]),
         (true, _) => builder.no_proxy(),
         (false, _) => builder,

@@ -6,7 +6,7 @@ use http::HeaderValue;
 
 use crate::dropped;
 
-/// A line's field name, beside data that is just within the limit.
+/// Room for a line's field name, so that data of exactly the limit still fits.
 const FIELD: usize = "\u{feff}data: ".len();
 /// A buffer that one large message grew is not kept.
 const KEPT_BUFFER: usize = 1 << 20;

@@ -22,9 +22,9 @@ use crate::{Held, Message, Notification, Request, Response, dropped, lock};
 
 pub const INITIALIZE: &str = "initialize";
 pub const INITIALIZED: &str = "notifications/initialized";
-/// For what no host waits on, and so none would cancel.
+/// The time limit for the gateway's own requests, which no host would ever cancel.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// A stream that lasted this long was not a failed try.
+/// A stream that stayed open this long counts as a success, and is reopened without backing off.
 const STEADY: Duration = Duration::from_secs(1);
 /// The ids of the requests that test or set up a session start here, above any that the gateway gives.
 pub const OWN_IDS: u64 = 1 << 30;
@@ -71,7 +71,7 @@ impl Client {
         let hello = Message::request(id, INITIALIZE, params);
         let wait = lock(&self.awaited).add(id);
         let response = self.post(&hello, HeaderMap::new()).await?;
-        // In place before the reply, since the server may ping first.
+        // The session is stored before the reply is read, since the server may send a ping first.
         let session = {
             let mut state = lock(&self.legacy);
             state.sessions_opened += 1;
@@ -190,7 +190,8 @@ impl Client {
         Ok(session)
     }
 
-    /// Posts a notification. It is about the session that there is, so it opens no new one.
+    /// Posts a notification. It concerns the present session, so an expired one is not replaced for
+    /// it.
     pub(super) async fn notify(self: &Arc<Self>, notification: Notification) {
         let session = lock(&self.legacy).session.clone();
         let opens_stream = notification.method == INITIALIZED;
@@ -258,8 +259,9 @@ impl Client {
                     Ok(_) if events.last_id.take().is_none() => return,
                     Ok(_) | Err(_) => {}
                 }
-                // News may be missed from here on. The listing that this brings before the next
-                // call also finds an expired session, which the call then does not run into.
+                // Notifications may be missed from here on, so the tools are listed again before
+                // the next call. If the session has expired, that listing renews it before the call
+                // is sent.
                 self.tools_may_have_changed(false).await;
                 idle = if start.elapsed() < STEADY { idle + 1 } else { 0 };
                 pause(&events, idle).await;
@@ -285,7 +287,7 @@ fn may_be_about_session(answer: &Answer) -> bool {
     matches!(status, 400..=500) && !matches!(status, 408 | 413 | 429) && !is_unknown_method
 }
 
-/// Whether a later try may fare better. 409 is from a server that still holds our last stream.
+/// Whether a later try may succeed. A 409 comes from a server that still has our last stream open.
 fn is_passing(status: StatusCode) -> bool {
     matches!(status.as_u16(), 401 | 408 | 409 | 429 | 500 | 502..=504)
 }

@@ -32,7 +32,8 @@ use crate::connection::{QUEUE, TOOLS_IN_DOUBT};
 use crate::protocol::{self, CANCELLED, TOOLS_CHANGED};
 use crate::{Allowance, Arrival, Connection, Held, Incoming, Message, Request, ToServer};
 
-/// Past this many messages under way, the next has to wait. It is more than a session's requests.
+/// How many messages may be under way before the next has to wait. It is more than the requests
+/// that a session allows, so that notifications and responses always find room.
 const MAX_UNDER_WAY: usize = 2048;
 /// How many notifications and responses are posted at once. A server can provoke any number.
 const MAX_ONE_WAY: usize = 16;
@@ -91,8 +92,8 @@ impl Client {
         let _ = self.received.send((Incoming::Message { message, during }.into(), held)).await;
     }
 
-    /// Has the gateway read the tool list again before the next call. The host hears of it only if
-    /// it `is_expected` from this server.
+    /// Makes the gateway read the tool list again before the next call. The host is notified too if
+    /// `is_expected`, which means that this server has said that it announces changes.
     async fn tools_may_have_changed(&self, is_expected: bool) {
         let method = if is_expected { TOOLS_CHANGED } else { TOOLS_IN_DOUBT };
         self.deliver(Message::notification(method, Value::Null), None, Held::default()).await;
@@ -191,7 +192,8 @@ impl Dispatch {
         request.inspect(|request| request.task.abort()).is_some_and(|request| !request.is_modern)
     }
 
-    /// Waits for the handshake so far. A step of it holds back what follows until it drops the result.
+    /// Waits until the earlier steps of the handshake are over. If this message `is_step` itself,
+    /// later messages wait until the returned guard is dropped.
     fn turn(&mut self, is_step: bool) -> impl Future<Output = impl Send + use<>> + use<> {
         let earlier = self.opened.clone();
         let step = is_step.then(|| {

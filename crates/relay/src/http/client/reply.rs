@@ -68,9 +68,9 @@ impl Client {
         let status = response.status();
         let (body, held) = self.body(response).await.unwrap_or_default();
         match (lenient::parse(&self.endpoint.mask(&body)).pop(), failure(status)) {
-            // Our own words say how to log in.
+            // Our own error is used, since it says how to log in.
             (_, failure) if status == StatusCode::UNAUTHORIZED => Err(failure),
-            // An error about the HTTP request need not name ours.
+            // An error that turns the HTTP request away counts even without our request's id.
             (Some(Ok(Message::Response(answer))), failure)
                 if answer.reply.is_err()
                     && (lenient::number(&answer.id) == Some(id)
@@ -94,8 +94,8 @@ impl Client {
         }
     }
 
-    /// Relays all that a successful response brings. Returns what the request is left with if no
-    /// reply has named it by then.
+    /// Relays every message in a successful response. The return value is the request's outcome if
+    /// no reply with its id has come by the end.
     async fn read_response(&self, response: Response, id: u64, source: &Source) -> Outcome {
         let status = response.status();
         let mut events = Events::default();
@@ -246,7 +246,8 @@ impl Client {
                     Err(_) => dropped::reply(id),
                 },
                 (None, Ok(reply)) if source.request.is_some() && stray.is_none() => {
-                    // It waits for the end of the stream, and must not keep the rest from being read.
+                    // It is kept until the stream ends, so it must not hold memory that the rest of
+                    // the stream needs.
                     stray = Some(Stray { id, reply: (reply.0, Held::default()) });
                 }
                 (None, _) => dropped::reply(id),

@@ -49,8 +49,8 @@ impl Session {
         is_expired
     }
 
-    /// Ties the id of a server's request to this session. The next session counts from the start
-    /// again, and a late answer to one question must not pass for the answer to another.
+    /// Adds this session's number to the id of a server's request. The server reuses its ids in the
+    /// next session, where a late answer could otherwise be taken for the answer to a new request.
     pub fn tag(&self, message: &mut Message) {
         let id = match message {
             Message::Request(request) => Some(&mut request.id),

@@ -1,4 +1,4 @@
-//! What a request must be before a session sees it.
+//! Reads an HTTP request and checks it, before any session sees it.
 
 use axum::body::{Body, HttpBody};
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
@@ -15,8 +15,8 @@ use crate::protocol::{self, LEGACY, META_CAPABILITIES, META_VERSION, MODERN, cod
 use crate::{Held, Message, Request};
 use guardrails_gate::RpcError;
 
-/// What the modern era removed. A server of both eras might take one as the start of a legacy
-/// session, which would then be all of the agent's requests' session.
+/// The methods that the modern era removed. A server of both eras might take one as the start of a
+/// legacy session, and all of the agent's modern requests would then run in that session.
 const LEGACY_METHODS: [&str; 5] =
     ["initialize", "ping", "logging/setLevel", "resources/subscribe", "resources/unsubscribe"];
 
@@ -100,8 +100,8 @@ fn essence(kind: &str) -> &str {
     kind.split(';').next().unwrap_or(kind).trim()
 }
 
-/// Whether the header or the body says that the message stands alone. If only one of them does,
-/// [`check_modern`] refuses it.
+/// Whether the header or the body says that the message is of the modern era. If only one of them
+/// does, [`check_modern`] refuses it.
 pub fn is_modern(headers: &HeaderMap, message: &Message) -> bool {
     let in_body = match message {
         Message::Request(Request { params, .. }) => params["_meta"].get(META_VERSION),
@@ -111,7 +111,7 @@ pub fn is_modern(headers: &HeaderMap, message: &Message) -> bool {
         || in_body.is_some_and(|version| !LEGACY.iter().any(|legacy| version == legacy))
 }
 
-/// Refuses what would be no use starting a server for.
+/// Refuses an invalid modern request before a server is started for it.
 pub fn check_modern(headers: &HeaderMap, request: &Request) -> Result<(), Rejection> {
     let Request { method, params, .. } = request;
     let meta = &params["_meta"];

@@ -11,7 +11,8 @@ use crate::lock;
 /// It takes this many agents to use up the memory for one direction.
 const SHARES: usize = 4;
 
-/// Half is for requests and half for replies, so that neither can keep the other from moving.
+/// The budget for all messages in flight. Half is for requests and half for replies, so that
+/// waiting requests cannot keep out the replies that would end them.
 pub struct Memory {
     requests: Arc<Semaphore>,
     replies: Arc<Semaphore>,

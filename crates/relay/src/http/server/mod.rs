@@ -1,8 +1,8 @@
 //! One server's Streamable HTTP endpoint, for hosts of both eras.
 //!
-//! A legacy host gets a session and a server of its own at `initialize`. An
-//! agent's modern requests share one. Agents never share any. Who the agent is, is the caller's to
-//! establish.
+//! A legacy host gets a session and a server of its own at `initialize`. All of an agent's modern
+//! requests share one session, and two agents never share one. This module authenticates nobody:
+//! its caller says which agent sent each request.
 
 mod admit;
 mod memory;
@@ -29,7 +29,7 @@ use super::headers::SESSION;
 use crate::to_host::Encoded;
 use crate::{Allowance, Asking, Connection, Held, Message, Outbox, Request, Upstream};
 
-/// How many messages may wait for one HTTP response before its server has to.
+/// How many messages may be queued for one HTTP response. After that, the server has to wait.
 const QUEUE: usize = 16;
 
 /// Starts a server for an agent, with the gateway that guards it.
@@ -207,7 +207,8 @@ impl Endpoint {
         Ok(StatusCode::NO_CONTENT.into_response())
     }
 
-    /// Another agent's session looks the same as none.
+    /// The session that the headers name. Another agent's session gets the same error as an unknown
+    /// one.
     fn legacy_session(&self, agent: &str, headers: &HeaderMap) -> Result<Lease, Rejection> {
         admit::check_legacy_version(headers)?;
         let id = headers.get(SESSION).ok_or_else(|| {

@@ -14,8 +14,8 @@ use crate::protocol::code;
 use crate::{Asking, Connection, Session, Upstream, lock};
 use guardrails_gate::{Gateway, RpcError};
 
-/// At a cap, a session that has been idle for this part of its idle time gives way to a new one.
-/// Many hosts never end theirs.
+/// Many hosts never end their sessions. So at a limit, a new session may replace one that has been
+/// idle for the allowed idle time divided by this.
 const GIVES_WAY_AFTER: u32 = 30;
 /// Longer than an ended session's server can take to stop.
 const STOPPING: Duration = Duration::from_secs(6);
@@ -39,9 +39,9 @@ pub struct Pool {
     limits: Limits,
     /// By agent. A session stays until its server has stopped.
     table: Mutex<Table>,
-    /// One for each server that runs.
+    /// Has a permit for each session that may still be started.
     places: Arc<Semaphore>,
-    /// Each request that waits for an ended session's place holds a clone.
+    /// Counts the requests that wait for an ended session's permit. Each of them holds a clone.
     waiting: Arc<()>,
     closing: CancellationToken,
 }
@@ -119,7 +119,7 @@ impl Pool {
         )))
     }
 
-    /// Succeeds if a place is about to be free.
+    /// Succeeds if a session has ended or can be ended, so that its permit will soon be free.
     fn make_room(&self, table: &Table) -> Result<(), Rejection> {
         let all = || table.values().flat_map(HashMap::values);
         let live = all().filter(|hosted| hosted.is_live()).count();

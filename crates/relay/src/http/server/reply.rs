@@ -24,13 +24,13 @@ use crate::to_host::{Encoded, Kind};
 const SILENCE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
-/// What it means when a response is dropped before its reply.
+/// Which kind of request a response is for. That decides what happens if the host hangs up early.
 pub enum Purpose {
-    /// Nothing: a legacy host cancels with a notification.
+    /// Hanging up changes nothing, since a legacy host cancels with a notification.
     Legacy,
-    /// The session is of no use, as it is when the reply is an error.
+    /// Hanging up ends the new session, and so does an error in reply.
     Handshake,
-    /// The request is cancelled.
+    /// Hanging up cancels the request.
     Modern { is_probe: bool, _cancel: DropGuard },
 }
 
@@ -39,7 +39,8 @@ pub struct Replies {
     messages: mpsc::Receiver<Encoded>,
     lease: Lease,
     purpose: Purpose,
-    /// What ends a standing stream, and the subscription that is then complete.
+    /// For a stream that stays open: the signal that ends it, and the id of its subscription if
+    /// any.
     end: Option<(CancellationToken, Option<Value>)>,
     is_over: bool,
 }
@@ -104,8 +105,8 @@ impl Replies {
                 Purpose::Modern { .. },
                 Some(MISMATCH | code::MISSING_CAPABILITY | code::UNSUPPORTED_VERSION),
             ) => StatusCode::BAD_REQUEST,
-            // A legacy server refuses the probe with any code, or exits. A host of both eras falls
-            // back on a 4xx, which that server would have sent over HTTP.
+            // A legacy server refuses `server/discover` with any code, or exits. Over HTTP it would
+            // have sent a 4xx, which is what makes a host fall back to the legacy era.
             (Purpose::Modern { is_probe: true, .. }, Some(_)) => StatusCode::BAD_REQUEST,
             _ => StatusCode::OK,
         }
