@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-const VERSION: &str = "2025-11-25";
+const LEGACY: &str = "2025-11-25";
+const MODERN: &str = "2026-07-28";
 
 pub struct Client {
     transport: Transport,
-    /// What the gateway calls the server's `read`.
+    /// What the gateway calls the server's tool.
     tool: &'static str,
+    is_modern: bool,
     last_id: u64,
 }
 
@@ -22,42 +24,77 @@ pub enum Transport {
 }
 
 impl Client {
-    pub fn connect(transport: Transport, tool: &'static str) -> Result<Self> {
-        let mut client = Self { transport, tool, last_id: 0 };
-        let info = json!({"name": "bench", "version": "1"});
-        client.request(
-            "initialize",
-            json!({"protocolVersion": VERSION, "capabilities": {}, "clientInfo": info}),
-        )?;
-        client.transport.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
+    pub fn connect(transport: Transport, tool: &'static str, is_modern: bool) -> Result<Self> {
+        let mut client = Self { transport, tool, is_modern, last_id: 0 };
+        if !is_modern {
+            let hello = json!({
+                "protocolVersion": LEGACY,
+                "capabilities": if tool == "send" { json!({"elicitation": {}}) } else { json!({}) },
+                "clientInfo": {"name": "bench", "version": "1"},
+            });
+            client.request("initialize", hello)?;
+            let done = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
+            client.transport.send(&done)?;
+        }
         Ok(client)
     }
 
     pub fn request(&mut self, method: &str, params: Value) -> Result<(Duration, Value)> {
+        let (time, mut response) = self.send_request(method, params)?;
+        ensure!(response["id"] == self.last_id && response["result"].is_object(), "{response}");
+        Ok((time, response["result"].take()))
+    }
+
+    /// Reads slice `n`, and returns how long that took.
+    pub fn read(&mut self, n: usize, bytes: usize) -> Result<Duration> {
+        let (time, result) = self.request("tools/call", self.call(n, bytes))?;
+        let text = result["content"][0]["text"].as_str().unwrap_or_default();
+        ensure!(text.len() > bytes / 2 && result["isError"] != true, "{result}");
+        Ok(time)
+    }
+
+    /// The parameters of the call that reads slice `n`.
+    fn call(&self, n: usize, bytes: usize) -> Value {
+        let mut arguments = json!({"n": n, "bytes": bytes});
+        if self.tool == "send" {
+            arguments["to"] = "ann@example.com".into();
+        }
+        json!({"name": self.tool, "arguments": arguments})
+    }
+
+    /// Asks for slice `n`, and answers the form with the last choice that allows more such calls.
+    pub fn get_grant(&mut self, n: usize, bytes: usize) -> Result<()> {
+        let (_, form) = self.send_request("tools/call", self.call(n, bytes))?;
+        let choices =
+            form["params"]["requestedSchema"]["properties"]["decision"]["enum"].as_array();
+        let mut choices = choices.into_iter().flatten().filter_map(Value::as_str);
+        let choice = choices.rfind(|choice| choice.starts_with("allow"));
+        let choice = choice.with_context(|| format!("no grant is offered in {form}"))?;
+        let answer = json!({"action": "accept", "content": {"decision": choice}});
+        self.transport.send(&json!({"jsonrpc": "2.0", "id": form["id"], "result": answer}))?;
+        Ok(())
+    }
+
+    /// Returns the time until the next message, and that message.
+    fn send_request(&mut self, method: &str, mut params: Value) -> Result<(Duration, Value)> {
         self.last_id += 1;
+        if self.is_modern {
+            params["_meta"] = json!({
+                "io.modelcontextprotocol/protocolVersion": MODERN,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            });
+        }
         let request =
             json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
         let (time, body) = self.transport.send(&request)?;
         // The last event of a stream, or the whole of a JSON body.
         let json = body.lines().rev().find_map(|line| line.strip_prefix("data:")).unwrap_or(&body);
-        let mut response: Value = serde_json::from_str(json).context("the reply is not JSON")?;
-        ensure!(response["id"] == self.last_id && response["result"].is_object(), "{response}");
-        Ok((time, response["result"].take()))
-    }
-
-    /// Reads slice `n`. Returns the time, and whether the gateway withheld the text.
-    pub fn read(&mut self, n: usize, bytes: usize) -> Result<(Duration, bool)> {
-        let params = json!({"name": self.tool, "arguments": {"n": n, "bytes": bytes}});
-        let (time, result) = self.request("tools/call", params)?;
-        let text = result["content"][0]["text"].as_str().unwrap_or_default();
-        let withheld = result["isError"] == true && text.contains("(BLOCK)");
-        ensure!(withheld || text.len() > bytes / 2 && result["isError"] != true, "{result}");
-        Ok((time, withheld))
+        Ok((time, serde_json::from_str(json).context("the reply is not JSON")?))
     }
 }
 
 impl Transport {
-    pub fn http(url: String, token: Option<&str>) -> Self {
+    pub fn http(url: String, token: Option<&String>) -> Self {
         let accept = ("Accept", "application/json, text/event-stream".into());
         let mut headers = vec![accept, ("Content-Type", "application/json".into())];
         headers.extend(token.map(|token| ("Authorization", format!("Bearer {token}"))));
@@ -75,18 +112,30 @@ impl Transport {
                 }
             }
             Self::Http { agent, url, headers } => {
-                let post =
-                    headers.iter().fold(agent.post(&*url), |post, (k, v)| post.header(*k, v));
+                let all = headers.iter().map(|(name, value)| (*name, value.as_str()));
+                let all = all.chain(modern_headers(message));
+                let post = all.fold(agent.post(&*url), |post, (k, v)| post.header(k, v));
                 let mut response = post.send(&line)?;
                 body = response.body_mut().with_config().limit(u64::MAX).read_to_vec()?;
                 if let Some(session) =
                     response.headers().get("Mcp-Session-Id").filter(|_| message["id"] == 1)
                 {
                     headers.push(("Mcp-Session-Id", session.to_str()?.into()));
-                    headers.push(("MCP-Protocol-Version", VERSION.into()));
+                    headers.push(("MCP-Protocol-Version", LEGACY.into()));
                 }
             }
         }
         Ok((start.elapsed(), String::from_utf8(body)?))
     }
+}
+
+/// What a request of the modern era repeats in its headers. Only those have `_meta` here.
+fn modern_headers(message: &Value) -> impl Iterator<Item = (&'static str, &str)> {
+    let is_modern = message["params"]["_meta"].is_object();
+    let headers = [
+        ("MCP-Protocol-Version", Some(MODERN)),
+        ("Mcp-Method", message["method"].as_str()),
+        ("Mcp-Name", message["params"]["name"].as_str()),
+    ];
+    headers.into_iter().filter(move |_| is_modern).filter_map(|(name, value)| Some((name, value?)))
 }

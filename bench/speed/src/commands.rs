@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -16,14 +16,15 @@ use guardrails_store::SqlStore;
 use serde_json::json;
 
 use crate::median;
-use crate::targets::{Bench, Target};
-use crate::texts::Texts;
+use crate::server::Listing;
+use crate::targets::{Bench, WRAP};
+use crate::texts::{KINDS, Texts};
 
 pub fn time(bench: &Bench) -> Result<()> {
-    let texts = Arc::new(Texts::load(&bench.work)?);
+    let texts = Texts::load(&bench.work)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     println!("\n| What | Median, ms |\n|---|---|");
-    runtime.block_on(invoke(texts.clone()))?;
+    runtime.block_on(invoke(&texts))?;
     listing(bench)?;
     scan(bench, &texts)?;
     hook(bench, &texts)?;
@@ -94,17 +95,21 @@ fn whole_process(
     Ok(())
 }
 
-async fn invoke(texts: Arc<Texts>) -> Result<()> {
+async fn invoke(texts: &Texts) -> Result<()> {
     let mut registry = Registry::default();
     let schema = json!({"properties": {"n": {"type": "integer"}, "bytes": {"type": "integer"}}});
-    registry.register(Tool::read_only("read", "Reads.", schema), move |permit| {
-        let number = |name: &str| permit.arguments()[name].as_u64().unwrap_or(0) as usize;
-        std::future::ready(Untrusted::text(texts.slice(number("n"), number("bytes"))))
+    // Each slice is read before the clock starts.
+    let next_result = Arc::new(Mutex::new(String::new()));
+    let shelf = next_result.clone();
+    registry.register(Tool::read_only("read", "Reads.", schema), move |_| {
+        let text = std::mem::take(&mut *shelf.lock().expect("no caller panics"));
+        std::future::ready(Untrusted::text(text))
     })?;
     let gateway = Gateway::new("bench", registry);
     for (bytes, calls) in [(1_000, 4000), (100_000, 400)] {
         let mut times = Vec::new();
-        for n in 0..calls {
+        for n in texts.passing(bytes).take(calls).collect::<Vec<_>>() {
+            *next_result.lock().expect("no tool panics") = texts.slice(n, bytes);
             let call = Call::new("read", json!({"n": n, "bytes": bytes}));
             let start = Instant::now();
             let outcome = gateway.invoke(call, &Unconfirmed).await;
@@ -117,10 +122,11 @@ async fn invoke(texts: Arc<Texts>) -> Result<()> {
 }
 
 fn listing(bench: &Bench) -> Result<()> {
+    let listing = Listing { tools: 1000, per_page: 1000 };
     let (mut first, mut pinned) = (Vec::new(), Vec::new());
     for run in 0..5 {
         for times in [&mut first, &mut pinned] {
-            let mut running = bench.start(Target::Wrap, &format!("listing-{run}"), 1000)?;
+            let mut running = bench.start_listing(WRAP, &format!("listing-{run}"), listing)?;
             let (time, result) = running.client()?.request("tools/list", json!({}))?;
             ensure!(result["tools"].as_array().map(Vec::len) == Some(1000), "tools are missing");
             times.push(time);
@@ -148,7 +154,7 @@ fn hook(bench: &Bench, texts: &Texts) -> Result<()> {
     for (what, extra) in [("`hook`, a clean 10 KB result", ""), ("`hook`, a blocked one", attack)] {
         let mut slices = 0..;
         whole_process(what, 101, || {
-            let stdout = [texts.slice(slices.next().unwrap_or(0), 10_000), extra].concat();
+            let stdout = texts.slice(slices.next().unwrap_or(0), 10_000) + extra;
             let event = json!({
                 "session_id": "bench", "hook_event_name": "PostToolUse", "tool_name": "Bash",
                 "tool_input": {"command": "cat notes"}, "tool_use_id": "1",
@@ -167,7 +173,7 @@ fn hook(bench: &Bench, texts: &Texts) -> Result<()> {
 fn triage(bench: &Bench, texts: &Texts) -> Result<()> {
     let file = bench.home("tickets.jsonl");
     let tickets = (0..10_000).map(|n| {
-        let (subject, body) = (texts.slice(4 * n, 60), texts.slice(n, 800));
+        let (subject, body) = (texts.slice(KINDS.len() * n, 60), texts.slice(n, 800));
         format!("{}\n", json!({"id": format!("T-{n}"), "subject": subject, "body": body}))
     });
     std::fs::write(&file, tickets.collect::<String>())?;

@@ -13,21 +13,26 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use server::{Listing, Server};
 use targets::Bench;
 
 fn main() -> Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["server", work, tools] => server::serve(Path::new(work), tools.parse()?),
+        ["server", work, tools, per_page] => {
+            let listing = Listing { tools: tools.parse()?, per_page: per_page.parse()? };
+            Server::new(Path::new(work), listing)?.serve_stdio()
+        }
         ["relay", ref command @ ..] => server::relay(command),
         ["measure", work, kit, part] => {
             let bench = Bench::new(Path::new(work), Path::new(kit))?;
             match part {
-                "latency" => latency::compare(&bench),
+                "latency" => latency::compare(&bench).and_then(|()| latency::granted(&bench)),
                 "steady" => load::steady(&bench),
+                "scale" => load::scale(&bench),
                 "soak" => load::soak(&bench),
                 "commands" => commands::time(&bench),
-                _ => bail!("the parts are latency, steady, soak and commands"),
+                _ => bail!("the parts are latency, steady, scale, soak and commands"),
             }
         }
         _ => bail!("start it with bench/speed/run"),
