@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::common::{Home, PATIENCE, eventually, modern_meta, text_result};
 use crate::team::{self, Backend, Served};
@@ -57,6 +57,13 @@ impl Team {
         socket
     }
 
+    fn post_call(&self, arguments: Value) -> TcpStream {
+        let params = json!({"name": "read", "arguments": arguments, "_meta": modern_meta(false)});
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+        let call = call.to_string();
+        self.post(call.as_bytes(), call.len())
+    }
+
     #[track_caller]
     fn assert_large_call_runs(&self, agent: &str) {
         let say = prose(MIB);
@@ -80,11 +87,29 @@ fn a_body_of_too_many_values_gets_413() {
 }
 
 #[test]
+fn a_costly_request_fits_beside_an_open_call_but_not_beside_another_like_it() {
+    let team = Team::start();
+    let (ann, values) = (team.served.client("ann"), json!(vec![0; 100_000]));
+    let _open = team.post_call(json!({"hold": true}));
+    team.backend.await_nth(2, "tools/call");
+    let _costly = team.post_call(json!({"hold": true, "a": values}));
+    team.backend.await_nth(3, "tools/call");
+    assert_eq!(ann.call("read", json!({"a": values})).status, 503);
+    assert_eq!(ann.status(), 200);
+}
+
+#[test]
 fn unfinished_bodies_fill_only_their_agents_share() {
     let team = Team::start();
     let most = vec![b' '; MESSAGE_BYTES - 1];
     let unfinished: Vec<_> = (0..48).map(|_| team.post(&most, MESSAGE_BYTES)).collect();
-    assert!(status_line(&unfinished[47]).contains("503"));
+    let is_refused = |socket: &&TcpStream| {
+        let mut start = [0; 12];
+        socket.set_nonblocking(true).unwrap();
+        socket.peek(&mut start).is_ok() && start == *b"HTTP/1.1 503"
+    };
+    // The share has room for two.
+    eventually("refusals", || (unfinished.iter().filter(is_refused).count() >= 46).then_some(()));
     team.meter.assert_below(MEMORY_BYTES / 2, "288 MiB of unfinished bodies");
     team.assert_large_call_runs("bob");
 
@@ -98,12 +123,9 @@ fn unfinished_bodies_fill_only_their_agents_share() {
 #[test]
 fn unread_replies_fill_only_their_agents_share() {
     let team = Team::start();
-    let params = json!({"name": "read", "arguments": {"hold": true}, "_meta": modern_meta(false)});
-    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
-    let call = call.to_string();
     let (mut unread, ids): (Vec<_>, Vec<_>) = (0..80)
         .map(|n| {
-            let socket = team.post(call.as_bytes(), call.len());
+            let socket = team.post_call(json!({"hold": true}));
             (socket, team.backend.await_nth(n + 2, "tools/call")["id"].take())
         })
         .unzip();

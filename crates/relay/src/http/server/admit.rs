@@ -75,7 +75,10 @@ async fn read(body: Body, limit: usize, budget: &Budget) -> Result<(Vec<u8>, Hel
         held = Some(budget.try_grow(held, bytes.len() + chunk.len()).ok_or_else(no_room)?);
         bytes.extend_from_slice(&chunk);
     }
-    let held = budget.try_grow(held, budget::cost(&bytes)).ok_or_else(no_room)?;
+    // A share has room for twice `limit`. A request that needed all of it could never run while the
+    // agent has anything else open, such as a subscription.
+    let cost = budget::cost(&bytes).min(limit.saturating_add(limit / 2));
+    let held = budget.try_grow(held, cost).ok_or_else(no_room)?;
     Ok((bytes, held.into()))
 }
 
