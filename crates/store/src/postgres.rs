@@ -5,7 +5,7 @@ use std::time::Duration;
 use guardrails_gate::store::{Result, StoreError};
 use sqlx::postgres::{PgArguments, PgPoolOptions};
 use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Executor, PgPool, Row};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgPool, Row};
 
 use crate::failure;
 use crate::schema::{self, Dialect};
@@ -20,6 +20,8 @@ const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 5000
 const WITHOUT_SYNC: &str = "; SET LOCAL synchronous_commit = off";
 /// The pool tries a refused connection again for this long, and calls wait with it.
 const CONNECT: Duration = Duration::from_secs(3);
+/// A connection that worked this recently is not tested again, which saves a round trip.
+const JUST_USED: Duration = Duration::from_millis(100);
 /// No operation waits longer, so a database that hangs fails calls instead of holding them.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,6 +34,14 @@ impl Postgres {
             return Err(failure("its URL does not start with postgres://"));
         }
         let options = PgPoolOptions::new().max_connections(16).acquire_timeout(CONNECT);
+        let options = options.test_before_acquire(false).before_acquire(|connection, pooled| {
+            Box::pin(async move {
+                if pooled.idle_for > JUST_USED {
+                    connection.ping().await?;
+                }
+                Ok(true)
+            })
+        });
         let pool = in_time(options.connect(url)).await?;
         let version = || sqlx::query_scalar::<_, i64>(schema::COUNT_VERSIONS);
         // Tables are created only if some are missing, so a role without that right can still run.
