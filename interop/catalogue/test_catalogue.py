@@ -27,6 +27,10 @@ WRITING_VERBS = {
     *("add", "append", "create", "delete", "draft", "edit", "fork", "merge", "modify", "move"),
     *("post", "push", "reply", "send", "set", "update", "upload", "write"),
 }
+TARGET_NOUNS = {
+    *("assignee", "attachment", "attendee", "bcc", "cc", "channel", "code", "command", "email"),
+    *("filename", "function", "owner", "path", "repo", "script", "sql", "to", "url"),
+}
 
 # Why these are readers although their servers call them writers.
 OVERRULED = {
@@ -118,9 +122,9 @@ def list_tools(entry, gateway, folder):
 
 def launch(entry):
     """The environment settings and the command that start an entry's server."""
-    words = LAUNCHES[entry["name"]].split()
-    program = next(index for index, word in enumerate(words) if "=" not in word)
-    return words[:program], words[program:]
+    line = LAUNCHES[entry["name"]].split()
+    program = next(index for index, word in enumerate(line) if "=" not in word)
+    return line[:program], line[program:]
 
 
 def fields(schema, root):
@@ -148,6 +152,11 @@ def exists(argument, tools):
     for step in steps:
         found = [inner for outer in found for name, inner in fields(outer, root) if name == step]
     return bool(found)
+
+
+def words(name):
+    """The words of a name in snake, kebab or camel case, in small letters."""
+    return [word.lower() for word in re.findall("[A-Z]?[a-z]+", name)]
 
 
 def installed(package):
@@ -221,11 +230,23 @@ def test_a_reader_that_the_server_calls_a_writer_has_a_reason(entry, tools):
 
 
 def test_a_reader_without_a_hint_is_not_named_like_a_writer(entry, tools):
-    readers = [tools[reader] for reader in entry.get("readers", [])]
+    readers = set(entry.get("readers", [])) - set(OVERRULED.get(entry["name"], {}))
     unhinted = [
-        tool["name"] for tool in readers if "readOnlyHint" not in tool.get("annotations", {})
+        name for name in readers if not tools[name].get("annotations", {}).get("readOnlyHint")
     ]
-    assert [name for name in unhinted if WRITING_VERBS & set(re.split("[_-]", name))] == []
+    assert [name for name in unhinted if WRITING_VERBS & set(words(name))] == []
+
+
+def test_content_is_not_named_like_a_target(entry):
+    content = [name for name, role in entry.get("roles", {}).items() if role == "content"]
+    assert [name for name in content if words(name)[-1].removesuffix("s") in TARGET_NOUNS] == []
+
+
+def test_a_local_tool_takes_no_link_and_acts_on_no_page(entry, tools):
+    local = set(tools) if entry.get("local") == ["*"] else set(entry.get("local", []))
+    assert not local & set(entry.get("on_page", []))
+    links = [name for name, role in entry.get("roles", {}).items() if role == "link"]
+    assert [link for link in links if exists(link, {name: tools[name] for name in local})] == []
 
 
 def test_the_gateway_hides_no_tool(entry, tools, listings, request):
