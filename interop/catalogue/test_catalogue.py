@@ -159,6 +159,12 @@ def words(name):
     return [word.lower() for word in re.findall("[A-Z]?[a-z]+", name)]
 
 
+def noun(argument):
+    """What an argument holds, by its name: "channel" for `channel_id` and for `toChannels`."""
+    singular = [word.removesuffix("s") for word in words(argument)]
+    return next((word for word in reversed(singular) if word != "id"), "id")
+
+
 def installed(package):
     """The programs and the runnable modules of an installed package."""
     ecosystem, name = package.split(":")
@@ -239,7 +245,7 @@ def test_a_reader_without_a_hint_is_not_named_like_a_writer(entry, tools):
 
 def test_content_is_not_named_like_a_target(entry):
     content = [name for name, role in entry.get("roles", {}).items() if role == "content"]
-    assert [name for name in content if words(name)[-1].removesuffix("s") in TARGET_NOUNS] == []
+    assert [name for name in content if noun(name) in TARGET_NOUNS] == []
 
 
 def test_a_local_tool_takes_no_link_and_acts_on_no_page(entry, tools):
