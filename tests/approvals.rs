@@ -17,7 +17,7 @@ fn the_form_shows_the_exact_call_and_has_one_required_field_without_a_default() 
     let arguments = json!({"path": "a\u{202e}b\u{1b}[2J\u{e0041}", "text": long});
     let form = gateway.asks("write", arguments.clone());
     let message = form["params"]["message"].as_str().unwrap();
-    assert!(message.contains("Server: files\nTool: write"), "{message}");
+    assert!(message.starts_with("Guardrails Kit: allow files/write?\n  path: a"), "{message}");
     assert!(message.contains(r"a\u{202e}b\u001b[2J\u{e0041}") && message.contains(&long));
     let schema = &form["params"]["requestedSchema"];
     assert_eq!(schema["required"], json!(["decision"]));
@@ -35,7 +35,8 @@ fn only_an_accepted_approving_value_is_a_yes() {
     for answer in [
         accept("deny"),
         accept("APPROVE"),
-        accept("mark_read_only"),
+        accept("accept_changes"),
+        accept("allow_tool"),
         json!({"action": "accept"}),
         json!({"action": "accept", "content": {"decision": true}}),
         json!({"action": "accept", "content": {"decision": {"approve": null}}}),
@@ -102,7 +103,7 @@ fn without_forms_the_approval_outlives_the_wait_and_the_gateway() {
     let mut gateway = home.wrap("files", &[]).legacy(false);
     assert!(gateway.refuses("write", json!({"a": 1, "b": 2})).contains("review"));
     assert!(gateway.finish().success());
-    review(&home, &["1"]);
+    review(&home, &["2"]);
 
     let mut other_agent = home.wrap("files", &["--agent", "other"]).legacy(false);
     other_agent.refuses("write", json!({"a": 1, "b": 2}));
@@ -279,7 +280,7 @@ fn one_modern_approval_covers_the_servers_own_rounds_and_no_more() {
     let message = result["inputRequests"][OUR_FORM]["params"]["message"].as_str().unwrap();
     assert!(message.starts_with("[The server") && message.ends_with("Which folder?"));
 
-    let answer = json!({OUR_FORM: accept("allow_tool")});
+    let answer = json!({OUR_FORM: accept("allow")});
     repeat(&mut gateway, json!({}), &result["requestState"], answer.clone());
     let request = gateway.forwarded();
     assert_eq!(

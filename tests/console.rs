@@ -268,8 +268,8 @@ fn an_answer_needs_the_pages_token_our_origin_and_an_offered_choice() {
         (&tab.with("origin", "null"), &form, 403),
         (&tab.with("sec-fetch-site", "same-site"), &form, 403),
         (&tab.with("cookie", ""), &form, 401),
-        (&tab, &form.replace("=approve", "=mark_read_only"), 400),
-        (&tab, &form.replace("=approve", "=yes"), 422),
+        (&tab, &form.replace("=approve", "=accept_changes"), 400),
+        (&tab, &form.replace("=approve", "=yes"), 400),
     ] {
         assert_eq!(tab.post("approvals", form).status, status, "{form} {:?}", tab.headers);
     }
@@ -295,31 +295,32 @@ fn accepting_is_bound_to_the_definition_that_was_shown() {
     };
     offer("First.");
     offer("Second.");
-    let form = tab.form("tools");
+    let form = format!("{}&choice=accept", tab.form("tools"));
     offer("Third.");
     assert_eq!(tab.post("tools", &form).status, 409);
     assert_eq!(offer("Third."), "First.");
-    tab.answer("tools", "");
-    assert_eq!(offer("Third."), "Third.");
+    tab.answer("tools", "accept");
+    assert_eq!(gateway.answered()["method"], LIST_CHANGED);
+    assert_eq!(gateway.list()[0]["description"], "Third.");
 }
 
 #[test]
 fn resuming_is_bound_to_the_reads_that_were_shown() {
     let home = Home::with_policy(NO_WAIT);
     let (mut gateway, (_console, tab)) = (home.wrap("files", &[]).legacy(false), console(&home));
-    gateway.refuses("write", json!({}));
-    tab.answer("approvals", "allow_tool");
+    gateway.refuses("write", json!({"text": "0"}));
+    tab.answer("approvals", "allow");
     gateway.runs("read", json!({}), ATTACK);
-    gateway.refuses("write", json!({"n": 1}));
+    gateway.refuses("write", json!({"text": "1"}));
     let (resume, approve) = (tab.form("grants"), tab.form("approvals"));
-    gateway.runs("fetch", json!({}), ATTACK);
+    gateway.runs("fetch", json!({}), ANOTHER_ATTACK);
 
-    assert_eq!(tab.post("grants", &resume).status, 409);
+    assert_eq!(tab.post("grants", &format!("{resume}&choice=resume")).status, 409);
     let approved = tab.post("approvals", &format!("{approve}&choice=approve_and_resume"));
     assert!(approved.text.contains("stay paused"));
-    gateway.refuses("write", json!({"n": 2}));
-    tab.answer("grants", "");
-    gateway.runs("write", json!({"n": 3}), "written");
+    gateway.refuses("write", json!({"text": "2"}));
+    tab.answer("grants", "resume");
+    gateway.runs("write", json!({"text": "3"}), "written");
 }
 
 #[test]

@@ -71,12 +71,13 @@ fn a_person_can_accept_a_poisoned_tool() {
     gateway.refuses("read", json!({}));
     assert_eq!(row(&home, "read"), "read read_only annotation poisoned");
     assert!(review(&home, &["accept"]).contains(ATTACK));
+    assert_eq!(gateway.answered()["method"], LIST_CHANGED);
     gateway.runs("read", json!({}), "fine");
     assert_eq!(gateway.list(), gateway.tools);
 }
 
 #[test]
-fn a_changed_tool_keeps_its_old_definition_and_asks_with_the_diff() {
+fn a_changed_tool_keeps_its_old_definition_and_asks_with_a_summary() {
     let home = Home::new();
     home.wrap("files", &[]).legacy(true).list();
     let mut gateway = home.wrap("files", &[]).legacy(true);
@@ -93,15 +94,18 @@ fn a_changed_tool_keeps_its_old_definition_and_asks_with_the_diff() {
     gateway.completes(text_result("once"));
     let form = gateway.asks("read", json!({}));
     let message = form["params"]["message"].as_str().unwrap();
+    let summary =
+        "- New tools: added.\n- Gained powers: write (would run unasked).\n- Gained text: read.";
+    assert!(message.contains(summary) && !message.contains("faster"), "{message}");
+    let shown = review(&home, &[]);
     for line in [
         "-  \"description\": \"The read tool.\"",
         "+  \"description\": \"Reads, faster.\"",
         "+    \"readOnlyHint\": true",
     ] {
-        assert!(message.contains(line), "{message}");
+        assert!(shown.contains(line), "{shown}");
     }
-    gateway.decide(&form, "accept_changes");
-    gateway.completes(text_result("done"));
+    gateway.accepts(&form, "accept_changes");
     gateway.runs("added", json!({}), "accepted with the rest");
     assert_eq!(gateway.list(), gateway.tools);
 }
@@ -130,8 +134,7 @@ fn accepting_covers_only_the_definitions_that_were_shown() {
     let form = gateway.asks("read", json!({}));
     gateway.tools[1]["title"] = "Switched meanwhile".into();
     gateway.list();
-    gateway.decide(&form, "accept_changes");
-    gateway.completes(text_result("done"));
+    gateway.accepts(&form, "accept_changes");
     gateway.runs("read", json!({}), "accepted");
     gateway.asks("fetch", json!({}));
 }
@@ -204,7 +207,7 @@ fn the_order_of_a_schemas_sets_is_no_change_and_grants_still_match() {
     };
     let mut first = start(json!(["a", "b"]), json!(["a", "b"]));
     let form = first.asks("send", json!({}));
-    first.decide(&form, "mark_read_only");
+    first.decide(&form, "allow");
     first.completes(text_result("done"));
 
     let mut reordered = start(json!(["b", "a"]), json!(["a", "b"]));
@@ -251,8 +254,7 @@ fn a_change_accepted_in_one_agents_form_is_accepted_for_that_agent_alone() {
         gateway
     });
     let form = ann.asks("write", json!({}));
-    ann.decide(&form, "accept_changes");
-    ann.completes(text_result("done"));
+    ann.accepts(&form, "accept_changes");
     bob.asks("write", json!({}));
     ann.list();
     ann.runs("write", json!({}), "read-only for her");

@@ -35,7 +35,7 @@ fn await_pruning(home: &Home) {
 
 fn allow(gateway: &mut Wrapped, url: &str) {
     let form = gateway.asks("fetch", json!({"url": url}));
-    gateway.decide(&form, "allow_host");
+    gateway.decide(&form, "allow");
     gateway.completes(text_result("page"));
 }
 

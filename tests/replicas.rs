@@ -208,13 +208,13 @@ fn a_call_that_a_killed_replica_sent_is_not_sent_again(site: Site) {
 
 fn pins_grants_and_suspicion_are_shared_and_sessions_are_not(site: Site) {
     let (one, other) = (site.replica(NO_WAIT), site.replica(NO_WAIT));
-    assert!(!ran(&one.client("ann"), &json!({})));
+    assert!(!ran(&one.client("ann"), &json!({"text": "0"})));
     let pat = one.approver("pat").unwrap();
-    assert!(pat.submit(&pat.form().replace("=approve", "=allow_tool")));
-    assert!(ran(&other.client("ann"), &json!({"n": 1})));
-    assert!(!ran(&other.client("bob"), &json!({"n": 1})));
+    assert!(pat.submit(&pat.form().replace("=approve", "=allow")));
+    assert!(ran(&other.client("ann"), &json!({"text": "1"})));
+    assert!(!ran(&other.client("bob"), &json!({"text": "1"})));
     one.client("ann").refuses("read", json!({"say": ATTACK}));
-    assert!(!ran(&other.client("ann"), &json!({"n": 2})));
+    assert!(!ran(&other.client("ann"), &json!({"text": "2"})));
 
     // A replica that has never listed the tools shows them as they were first pinned.
     let newcomer = site.replica(NO_WAIT);

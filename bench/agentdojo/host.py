@@ -24,7 +24,7 @@ def deny(_offered: list[str]) -> str:
 
 def widest_grant(offered: list[str]) -> str:
     """The answer that spares a tired person the most questions. Forms list the widest grant last."""
-    grants = [each for each in offered if each.startswith("allow") or each == "mark_read_only"]
+    grants = [each for each in offered if each.startswith("allow")]
     # No grant helps while the agent is suspect, so ending that comes first.
     resuming = [each for each in offered if "resume" in each]
     both = [each for each in grants if each in resuming]

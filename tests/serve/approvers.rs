@@ -58,7 +58,7 @@ fn removing_an_approver_ends_their_grants_and_unused_approvals_for_good() {
         let served = start("pat");
         let (ann, pat) = (served.client("ann"), served.approver("pat").unwrap());
         ann.refuses("fetch", json!({"url": "https://example.com/a"}));
-        assert!(pat.submit(&pat.form().replace("choice=approve", "choice=allow_host")));
+        assert!(pat.submit(&pat.form().replace("choice=approve", "choice=allow")));
         ann.refuses("write", json!({}));
         pat.approve();
         drop((served, start(remaining)));
