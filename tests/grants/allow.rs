@@ -20,9 +20,9 @@ fn a_folder_is_allowed_for_a_time() {
     let mut gateway = home.wrap("files", &[]).legacy(true);
     home.let_minutes_pass(7 * 60);
     gateway.runs("write", edit(home.path(), "shop/a.md"), "done");
-    gateway.asks("write", edit(home.path(), "shop-old/a.md"));
-    gateway.asks("write", edit(home.path(), "shop/.git/config"));
-    gateway.asks("write", json!({"content": "It lands nowhere that was allowed."}));
+    denied(&mut gateway, "write", edit(home.path(), "shop-old/a.md"));
+    denied(&mut gateway, "write", edit(home.path(), "shop/.git/config"));
+    denied(&mut gateway, "write", json!({"content": "It lands nowhere that was allowed."}));
     home.wrap("other", &[]).legacy(true).asks("write", edit(home.path(), "shop/a.md"));
     home.let_minutes_pass(61);
     gateway.asks("write", edit(home.path(), "shop/a.md"));

@@ -101,6 +101,7 @@ fn one_answer_covers_a_known_servers_family_and_every_path_must_be_inside() {
     let start = |package| {
         let mut gateway = home.wrap_launched("files", &["npx", "-y", package]).legacy(true);
         gateway.tools = unannotated(&["read_file", "write_file", "edit_file", "move_file"]);
+        gateway.tools[3]["inputSchema"]["properties"] = json!({"source": {}, "destination": {}});
         gateway
     };
     let mut gateway = start(FILESYSTEM);

@@ -40,30 +40,21 @@ fn one_target_can_be_revoked_by_its_id_or_in_review() {
 }
 
 #[test]
-fn a_grant_ends_after_thirty_days() {
+fn each_target_ends_thirty_days_after_it_was_allowed() {
     let home = Home::new();
     let mut gateway = home.wrap("mail", &[]).legacy(true);
-    allow(&mut gateway, "send", mail("ann@example.com", "Hello"));
+    let (ann, bob) = (mail("ann@example.com", "Hello"), mail("bob@example.com", "Hello"));
+    allow(&mut gateway, "send", ann.clone());
     home.let_minutes_pass(29 * DAY);
-    gateway.runs("send", mail("ann@example.com", "Hello"), "sent");
+    gateway.runs("send", ann.clone(), "sent");
+    allow(&mut gateway, "send", bob.clone());
+    assert_eq!(
+        grants(&home)[0]["allows"],
+        "mail: send to ann@example.com or bob@example.com, with any text"
+    );
     home.let_minutes_pass(DAY + 1);
-    gateway.asks("send", mail("ann@example.com", "Hello"));
-}
-
-#[test]
-fn allowing_one_more_target_prolongs_no_other() {
-    let home = Home::new();
-    let mut gateway = home.wrap("mail", &[]).legacy(true);
-    allow(&mut gateway, "send", mail("ann@example.com", "Hello"));
-    allow(&mut gateway, "send", mail("bob@example.com", "Hello"));
-    home.on_database(async |connection| {
-        let end_first = "UPDATE records SET value = json_set(value, '$.scope.targets.ends[0]', \
-            '2020-01-01T00:00:00Z') WHERE kind = 'grant'";
-        sqlx::query(end_first).execute(connection).await.unwrap();
-    });
-    allow(&mut gateway, "send", mail("cat@example.com", "Hello"));
-    gateway.runs("send", mail(["bob@example.com", "cat@example.com"], "Hello"), "sent");
-    gateway.asks("send", mail("ann@example.com", "Hello"));
+    gateway.runs("send", bob, "sent");
+    gateway.asks("send", ann);
 }
 
 #[test]
@@ -75,10 +66,10 @@ fn grants_from_stored_format_1_run_out_as_they_were_given() {
         [("a", r#""tool""#, 60), ("b", r#"{"host":"example.com"}"#, 30 * DAY)]
     {
         // The waiting question has the agent's key and the tool's digest.
-        let insert = "INSERT INTO records (kind, key, expires, value)
-            SELECT 'grant', substr(asked.key, 1, 33) || $1, (unixepoch() + $3 * 60) * 1000, json_object(
+        let insert = "INSERT INTO records (kind, id, expires, value)
+            SELECT 'grant', substr(asked.id, 1, 33) || $1, (unixepoch() + $3 * 60) * 1000, json_object(
                 'id', $1, 'agent', 'local', 'server', 'files', 'tool', 'write', 'scope', json($2),
-                'server_id', pins.value ->> 'command_id', 'pin', asked.value ->> 'pin', 'by', 'Ann',
+                'server_id', pins.id, 'pin', asked.value ->> 'pin', 'by', 'Ann',
                 'expires', strftime('%Y-%m-%dT%H:%M:%SZ', unixepoch() + $3 * 60, 'unixepoch'))
             FROM records asked, records pins WHERE asked.kind = 'approval' AND pins.kind = 'pins'";
         home.on_database(async |connection| {
@@ -97,9 +88,9 @@ fn grants_from_stored_format_1_run_out_as_they_were_given() {
     home.let_minutes_pass(55);
     gateway.runs("write", json!({"anything": 1}), "done");
     home.let_minutes_pass(6);
-    gateway.asks("write", json!({"anything": 1}));
+    denied(&mut gateway, "write", json!({"anything": 1}));
     gateway.runs("fetch", json!({"url": "https://example.com/a"}), "page");
-    gateway.asks("fetch", json!({"url": "https://example.net/a"}));
+    denied(&mut gateway, "fetch", json!({"url": "https://example.net/a"}));
     home.let_minutes_pass(30 * DAY);
     gateway.asks("fetch", json!({"url": "https://example.com/b"}));
 }

@@ -45,6 +45,14 @@ fn answer(gateway: &mut Wrapped, tool: &str, arguments: Value, choice: &str) -> 
     form
 }
 
+/// Makes a call that must ask, and leaves no question behind to expire.
+#[track_caller]
+fn denied(gateway: &mut Wrapped, tool: &str, arguments: Value) {
+    let form = gateway.asks(tool, arguments);
+    gateway.decide(&form, "deny");
+    gateway.refusal();
+}
+
 /// Takes the grant that a call's question offers, and returns its sentence.
 #[track_caller]
 fn allow(gateway: &mut Wrapped, tool: &str, arguments: Value) -> String {

@@ -36,6 +36,12 @@ impl Allowance {
         Self { name, tools: Vec::from_iter(tools), has_content: true, targets, ..Self::default() }
     }
 
+    pub(super) fn join(&mut self, mut more: Self) {
+        more.targets.retain(|target| !self.targets.contains(target));
+        self.targets.append(&mut more.targets);
+        self.has_content |= more.has_content;
+    }
+
     pub(crate) fn is_for_all_tools(&self) -> bool {
         self.tools.is_empty()
     }

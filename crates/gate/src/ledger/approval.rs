@@ -349,7 +349,7 @@ impl Transaction<'_> {
             let Approval { agent, server, server_id, tool, .. } = approval;
             let grant =
                 Grant::for_server(agent, (server, server_id), offer.clone(), GRANT_TIME, by);
-            self.grant(Grant { tool: tool.clone(), ..grant }).await?;
+            self.grant(&Grant { tool: tool.clone(), ..grant }).await?;
         }
         Ok(())
     }

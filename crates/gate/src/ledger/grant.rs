@@ -10,14 +10,16 @@ use super::pin::Pins;
 use super::{DAY, Decision, Event, Ledger, Record, Transaction};
 use crate::json::{digest, digest_value};
 use crate::store::Result;
+use crate::targets::Allowed;
 use crate::visible;
 
 /// How long a grant lasts, unless the person says otherwise.
 pub const GRANT_TIME: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// Past this many targets in one grant, the oldest go.
-const MAX_TARGETS: usize = 1000;
 
 /// Lets some of an agent's calls run unasked.
+///
+/// Each answer is stored as a part of its own, so that allowing one more target prolongs no other.
+/// The parts that have one id are read as one grant.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Grant {
     /// Short, and the same for the same permission.
@@ -52,10 +54,10 @@ pub enum Scope {
     Targets {
         /// The tools and the targets.
         allowance: Allowance,
-        /// When each target ends, so that allowing one more prolongs no other.
-        ends: Vec<Timestamp>,
-        /// How long each was given for.
+        /// How long each target was given for.
         time: SignedDuration,
+        /// Tells a stored part from the grant's others.
+        part: String,
     },
     /// The tool, with any arguments.
     Tool,
@@ -125,15 +127,15 @@ impl Grant {
         let terms = format!("{time} {}", allowance.is_for_links);
         let id = digest(&[agent, server, server_id, &allowance.name, &terms, by])[..12].into();
         let expires = Timestamp::now().checked_add(time).unwrap_or(Timestamp::MAX);
-        let (tool, ends) = (allowance.name.clone(), vec![expires; allowance.targets.len()]);
+        let part = digest(&[&serde_json::to_string(&allowance).unwrap_or_default()]);
         Self {
             id,
             agent: agent.into(),
             server: server.into(),
             server_id: server_id.into(),
-            tool,
+            tool: allowance.name.clone(),
             pin: String::new(),
-            scope: Scope::Targets { allowance, ends, time },
+            scope: Scope::Targets { allowance, time, part },
             by: by.into(),
             expires,
         }
@@ -170,33 +172,33 @@ impl Grant {
         }
     }
 
-    /// Keeps the targets that pass `keep`, which is given each one's index.
-    fn retain(&mut self, keep: impl Fn(usize, &Allowance, Timestamp) -> bool) {
-        if let Scope::Targets { allowance, ends, .. } = &mut self.scope {
-            let kept: Vec<_> = (0..).zip(&*ends).map(|(i, end)| keep(i, allowance, *end)).collect();
-            let (mut for_targets, mut for_ends) = (kept.iter(), kept.iter());
-            allowance.targets.retain(|_| for_targets.next() == Some(&true));
-            ends.retain(|_| for_ends.next() == Some(&true));
+    /// Takes in another of its parts, which ends no earlier.
+    fn join(&mut self, later: Self) {
+        self.expires = later.expires;
+        if let (Scope::Targets { allowance, .. }, Scope::Targets { allowance: more, .. }) =
+            (&mut self.scope, later.scope)
+        {
+            allowance.join(more);
         }
     }
 
-    /// Takes over the targets of `earlier`, which has the same id.
-    fn add_to(&mut self, mut earlier: Self) {
-        let Scope::Targets { allowance, ends, .. } = &mut self.scope else { return };
-        let (now, room) = (Timestamp::now(), MAX_TARGETS.saturating_sub(ends.len()));
-        earlier.retain(|index, old, end| {
-            let is_renewed = allowance.targets.contains(&old.targets[index]);
-            end > now && !is_renewed && old.targets.len() - index <= room
-        });
-        let Scope::Targets { allowance: old, ends: old_ends, .. } = earlier.scope else { return };
-        allowance.targets.splice(..0, old.targets);
-        ends.splice(..0, old_ends);
-        allowance.has_content |= old.has_content;
-        allowance.always_given.retain(|argument| old.always_given.contains(argument));
+    /// Keeps the targets that pass `keep`, and returns whether any is left.
+    fn retain(&mut self, keep: impl Fn(&Allowed) -> bool) -> bool {
+        let Scope::Targets { allowance, .. } = &mut self.scope else { return false };
+        allowance.targets.retain(keep);
+        !allowance.targets.is_empty()
+    }
+
+    /// What the keys of all its parts begin with.
+    fn prefix(&self) -> String {
+        format!("{}/{}", digest(&[&self.agent]), self.id)
     }
 
     fn key(&self) -> String {
-        format!("{}/{}", digest(&[&self.agent]), self.id)
+        match &self.scope {
+            Scope::Targets { part, .. } => format!("{}/{part}", self.prefix()),
+            _ => self.prefix(),
+        }
     }
 
     fn event(&self, decision: Decision, what: &str, by: &str) -> Event {
@@ -219,7 +221,17 @@ impl fmt::Display for Grant {
 impl Ledger {
     /// Every agent's grants, whatever their state.
     pub async fn grants(&self) -> Result<Vec<Grant>> {
-        self.grants_under("").await
+        let mut parts: Vec<Grant> = self.list("").await?;
+        parts.sort_by(|a, b| (&a.id, a.expires).cmp(&(&b.id, b.expires)));
+        let mut grants: Vec<Grant> = Vec::new();
+        for part in parts {
+            match grants.last_mut().filter(|grant| grant.id == part.id) {
+                Some(grant) => grant.join(part),
+                None => grants.push(part),
+            }
+        }
+        grants.sort_by(|a, b| (&a.agent, &a.server).cmp(&(&b.agent, &b.server)));
+        Ok(grants)
     }
 
     /// Gives a grant that no question offered, as for an unattended run.
@@ -227,7 +239,7 @@ impl Ledger {
         loop {
             let mut transaction = self.begin();
             transaction.record(grant.event(Decision::Granted, &grant.to_string(), &grant.by));
-            transaction.grant(grant.clone()).await?;
+            transaction.grant(grant).await?;
             if transaction.commit().await? {
                 return Ok(());
             }
@@ -242,23 +254,24 @@ impl Ledger {
         target: Option<&str>,
         by: &str,
     ) -> Result<Option<String>> {
+        let is_ended = |allowed: &Allowed| target.is_none_or(|id| allowed.id() == id);
+        let mut ended = grant.clone();
+        if !ended.retain(is_ended) && target.is_some() {
+            return Ok(None);
+        }
         loop {
-            let (mut transaction, key) = (self.begin(), grant.key());
-            let Some(mut rest) = transaction.get::<Grant>(&key).await? else { return Ok(None) };
-            let mut ended = rest.clone();
-            let is_ended = |index: usize, all: &Allowance| {
-                target.is_none_or(|id| all.targets[index].id() == id)
-            };
-            ended.retain(|index, all, _| is_ended(index, all));
-            rest.retain(|index, all, _| !is_ended(index, all));
-            let has_targets =
-                |grant: &Grant| grant.allowance().is_some_and(|it| !it.targets.is_empty());
-            if target.is_some() && !has_targets(&ended) {
+            let (mut transaction, parts) =
+                (self.begin(), self.list::<Grant>(&grant.prefix()).await?);
+            if parts.is_empty() {
                 return Ok(None);
             }
-            match has_targets(&rest) {
-                true => transaction.set(&key, &rest)?,
-                false => transaction.remove::<Grant>(&key),
+            for key in parts.into_iter().map(|part| part.key()) {
+                let Some(mut part) = transaction.get::<Grant>(&key).await? else { continue };
+                let is_bare = part.allowance().is_some_and(|it| it.targets.is_empty());
+                match part.retain(|it| !is_ended(it)) || is_bare && target.is_some() {
+                    true => transaction.set(&key, &part)?,
+                    false => transaction.remove::<Grant>(&key),
+                }
             }
             transaction.record(grant.event(Decision::Revoked, &ended.to_string(), by));
             if transaction.commit().await? {
@@ -267,25 +280,18 @@ impl Ledger {
         }
     }
 
-    /// The grants of `agent`, unless they are paused.
+    /// The parts of the grants of `agent`, unless they are paused.
     pub(crate) async fn active_grants(&self, agent: &str) -> Result<Vec<Grant>> {
-        let grants = self.grants_under(&digest(&[agent])).await?;
+        let grants = self.list(&digest(&[agent])).await?;
         let paused = !grants.is_empty() && self.suspicion(agent).await?.is_some();
         Ok(if paused { Vec::new() } else { grants })
-    }
-
-    async fn grants_under(&self, prefix: &str) -> Result<Vec<Grant>> {
-        let (mut grants, now) = (self.list::<Grant>(prefix).await?, Timestamp::now());
-        grants.iter_mut().for_each(|grant| grant.retain(|_, _, end| end > now));
-        Ok(grants)
     }
 }
 
 impl Transaction<'_> {
-    pub(super) async fn grant(&mut self, mut grant: Grant) -> Result<()> {
-        if let Some(earlier) = self.get(&grant.key()).await? {
-            grant.add_to(earlier);
-        }
-        self.set(&grant.key(), &grant)
+    pub(super) async fn grant(&mut self, grant: &Grant) -> Result<()> {
+        // Giving the same again renews it, and a record is read before it is replaced.
+        self.get::<Grant>(&grant.key()).await?;
+        self.set(&grant.key(), grant)
     }
 }
