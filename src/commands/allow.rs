@@ -51,7 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { server, under, origin, value, tool, time, agent, .. } = args;
     let targets = [under, origin, value.iter().map(|it| exact(it)).collect()].concat();
     let tools = if tool.is_empty() { vec![None] } else { tool.iter().map(Some).collect() };
-    let by = guardrails_console::local_approver("allow");
+    let by = guardrails_console::local_approver("the allow command");
     runtime::block_on(async {
         let (ledger, mut out) = (setup.ledger().await?, anstream::stdout());
         let mut known = ledger.pins().await?;

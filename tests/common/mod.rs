@@ -420,6 +420,15 @@ pub fn review(home: &Home, answers: &[&str]) -> String {
     }
 }
 
+/// Runs `allow` on a terminal, and returns all that it showed.
+#[cfg(unix)]
+pub fn allow_on_terminal(home: &Home, args: &str) -> String {
+    let mut command = home.command(&["allow"]);
+    command.args(args.split(' '));
+    let patience = Some(PATIENCE.as_millis() as u64);
+    rexpect::session::spawn_command(command, patience).unwrap().exp_eof().unwrap()
+}
+
 /// Waits until `count` calls have been asked about.
 pub fn await_questions(home: &Home, count: usize) {
     eventually("a question", || {

@@ -2,18 +2,10 @@
 
 use super::*;
 
-/// Runs `allow` on a terminal, and returns all that it showed.
-fn on_terminal(home: &Home, args: &str) -> String {
-    let mut command = home.command(&["allow"]);
-    command.args(args.split(' '));
-    let patience = Some(PATIENCE.as_millis() as u64);
-    rexpect::session::spawn_command(command, patience).unwrap().exp_eof().unwrap()
-}
-
 #[test]
 fn a_folder_is_allowed_for_a_time() {
     let home = home_with_shop("");
-    let shown = on_terminal(&home, "files --under ~/shop --for 8h");
+    let shown = allow_on_terminal(&home, "files --under ~/shop --for 8h");
     assert!(shown.contains("Allowed files: calls under ~/shop, until"), "{shown}");
     assert!(shown.contains("No server called files has run yet"), "{shown}");
 
@@ -33,10 +25,11 @@ fn origins_and_values_are_allowed_for_one_tool_or_agent() {
     let home = Home::new();
     let mut gateway = home.wrap("mail", &["--agent", "night"]).legacy(true);
     gateway.list();
-    on_terminal(&home, "mail --agent night --origin example.com");
-    let shown = on_terminal(&home, "mail --agent night --tool send --value to=ann@example.com");
+    allow_on_terminal(&home, "mail --agent night --origin example.com");
+    let shown =
+        allow_on_terminal(&home, "mail --agent night --tool send --value to=ann@example.com");
     assert!(!shown.contains("check the name"), "{shown}");
-    assert!(on_terminal(&home, "mail --tool snd").contains("no tool called snd"));
+    assert!(allow_on_terminal(&home, "mail --tool snd").contains("no tool called snd"));
 
     gateway.runs("fetch", json!({"url": "https://example.com/a"}), "page");
     gateway.asks("fetch", json!({"url": "https://example.net/a"}));
@@ -61,10 +54,10 @@ fn nothing_is_allowed_without_a_terminal_or_with_a_bad_argument() {
         ("files --under shop --for 8", "such as 30m"),
         ("files --under shop --for 400d", "at most 365 days"),
     ] {
-        let shown = on_terminal(&home, args);
+        let shown = allow_on_terminal(&home, args);
         assert!(shown.contains(cause), "{args}: {shown}");
     }
     assert_eq!(grants(&home), json!([]));
-    on_terminal(&home, "files --under shop");
+    allow_on_terminal(&home, "files --under shop");
     assert_eq!(grants(&home)[0]["allows"], "files: calls under ~/shop");
 }

@@ -72,3 +72,26 @@ fn removing_an_approver_ends_their_grants_and_unused_approvals_for_good() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn whoever_runs_the_gateway_can_give_one_agent_a_grant_ahead() {
+    let (home, backend) = (Home::new(), Backend::start());
+    let people = [("agents", "ann"), ("agents", "bob"), ("approvers", "pat")];
+    let people = people.map(|(kind, name)| credentials(kind, name)).concat();
+    let mut serve = team::command(&home, &format!("{NO_WAIT}{people}{}", backend.policy("mail")));
+    crate::common::allow_on_terminal(
+        &home,
+        "mail --policy team.toml --agent ann --value to=cat@example.com",
+    );
+    let served = Served::start(&mut serve);
+    for (agent, to, runs) in [
+        ("ann", "cat@example.com", 1),
+        ("bob", "cat@example.com", 0),
+        ("ann", "eve@example.com", 0),
+    ] {
+        let arguments = json!({"to": to, "body": format!("From {agent}")});
+        served.client(agent).call("write", arguments.clone()).message();
+        assert_eq!(backend.runs(&arguments), runs, "{arguments}");
+    }
+}

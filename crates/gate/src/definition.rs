@@ -32,7 +32,9 @@ pub fn in_order(mut definition: Value) -> Value {
 
 fn sort_sets(schema: &mut Value) {
     let sort = |set: &mut Value| {
-        set.as_array_mut().map(|set| set.sort_by_cached_key(Value::to_string));
+        if let Value::Array(set) = set {
+            set.sort_by_cached_key(Value::to_string);
+        }
     };
     match schema {
         Value::Array(schemas) => schemas.iter_mut().for_each(sort_sets),

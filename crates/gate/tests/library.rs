@@ -69,6 +69,21 @@ async fn a_later_answer_covers_that_call_once() {
 }
 
 #[tokio::test]
+async fn a_grant_covers_the_same_targets_again() {
+    let (gateway, ran) = notes();
+    let Outcome::Pending { approval, .. } = gateway.invoke(call("delete", "a"), &Unconfirmed).await
+    else {
+        panic!("not pending");
+    };
+    assert_eq!(approval.describe(Choice::Allow), "Allow delete with name a (30 days)");
+    assert!(gateway.ledger().answer(&approval, Choice::Allow, "me").await.unwrap());
+    for name in ["a", "b", "a"] {
+        let _ = gateway.invoke(call("delete", name), &Unconfirmed).await;
+    }
+    assert_eq!(*ran.lock().unwrap(), [r#"delete "a""#; 2]);
+}
+
+#[tokio::test]
 async fn bad_arguments_are_refused_by_field_without_their_values() {
     let (gateway, ran) = notes();
     for (arguments, field) in [

@@ -255,7 +255,7 @@ impl<T: Sync> Gateway<T> {
     /// The tool as this agent's calls meet it.
     fn compared_with_pin(&self, name: &str, offered: Value, pin: &Pin) -> Arc<KnownTool> {
         let stored = pin.pinned_for(&self.agent);
-        if stored.is_some_and(|stored| *stored == offered.to_string()) {
+        if stored == Some(&offered.to_string()) {
             return self.known_tool(name, offered, PinStatus::Pinned, None);
         }
         let in_force = stored.and_then(|stored| self.parse(stored));

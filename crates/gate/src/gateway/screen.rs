@@ -86,7 +86,9 @@ impl<T: Sync> Gateway<T> {
         {
             page["tools"] = tools.into();
             // What is left of the list depends on this gateway's pins and policy.
-            page.get_mut("cacheScope").map(|scope| *scope = "private".into());
+            if let Some(scope) = page.get_mut("cacheScope") {
+                *scope = "private".into();
+            }
         }
         if let Some(result) = screened.asking_for_input() {
             let handle = self.pause_for_server(call, tool, state).await.map_err(|error| {

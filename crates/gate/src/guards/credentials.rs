@@ -210,7 +210,8 @@ fn named_value(text: &str, found: Range<usize>) -> Option<Range<usize>> {
     let gap = run(bytes[end..].iter().take(12), |byte| b"\"'\\ =:".contains(&byte));
     let start = found.start - run(bytes[..found.start].iter().rev().take(40), in_name);
     let (name, gap) = (&text[start..end], &text[end..end + gap]);
-    if !gap.contains(['=', ':']) && !(name.starts_with("--") && gap == " ") {
+    let is_assigned = gap.contains(['=', ':']) || name.starts_with("--") && gap == " ";
+    if !is_assigned {
         return None;
     }
     let start = end + gap.len();

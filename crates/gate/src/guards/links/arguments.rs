@@ -88,7 +88,7 @@ pub fn stays_on_server(uri: &Link) -> bool {
 fn in_text(text: &str, links: &mut Found) {
     let mut from = 0;
     // What is encoded inside a link is part of that link, so only the text around it is decoded.
-    for span in in_plain_text(text, links).into_iter().chain([text.len()..text.len()]) {
+    for span in in_plain_text(text, links).into_iter().chain(Some(text.len()..text.len())) {
         if links.is_full() {
             return;
         }
