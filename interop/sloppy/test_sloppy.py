@@ -14,6 +14,8 @@ from support.hosts import PATIENCE_SECONDS
 
 # A client that ignores a reply waits for good, so a visit that should fail gets little time.
 SHORT_SECONDS = 1
+# This client takes the reply only if it happens to see it before the POST's empty answer.
+RACES = {("reply on the GET stream", "python")}
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +31,8 @@ def origin():
 def test_what_works_directly_works_through_wrap(client, transport, origin, binary, environment):
     visits, expected = {}, {}
     for index, (case, (accepted_by, _)) in enumerate(transport.CASES.items()):
+        if (case, client) in RACES:
+            continue
         wrap = [binary, "wrap", "--name", f"notes-{index}"]
         if transport is over_stdio:
             direct = [sys.executable, "-S", over_stdio.__file__, case]

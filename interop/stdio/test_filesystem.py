@@ -60,8 +60,8 @@ def test_a_write_happens_only_after_approval(files, folder):
     assert "Successfully wrote" in clean(files.call("write_file", **write))
     assert existed_when_asked == [False]
     assert file.read_bytes() == NOTES.encode()
-    assert "Server: files\nTool: write_file" in files.forms[-1]["message"]
-    assert str(file) in files.forms[-1]["message"]
+    opening = f"Guardrails Kit: allow files/write_file?\n  path: {file}\n"
+    assert files.forms[-1]["message"].startswith(opening)
 
     # The approval was for one call.
     file.unlink()

@@ -1,5 +1,6 @@
 """mcp-server-git, which speaks both eras, through `wrap`."""
 
+import re
 import subprocess
 
 from support.hosts import LEGACY, MODERN
@@ -37,7 +38,8 @@ def test_reads_are_screened_and_a_commit_waits_for_approval(sdk, connect, wrap, 
     assert host.forms == []
 
     host.decide("deny")
-    assert "a person denied it" in text(call("git_commit", message="Second"))
+    denial = call("git_commit", message="Second")
+    assert "a person denied it" in text(denial)
     assert git("log", "--format=%s") == "First"
 
     log_when_asked = []
@@ -46,6 +48,9 @@ def test_reads_are_screened_and_a_commit_waits_for_approval(sdk, connect, wrap, 
     assert log_when_asked == ["First"]
     assert git("log", "--format=%s") == "Second\nFirst"
     assert git("rev-parse", "HEAD") in clean(result)
-    # The person is told of the poisoned read, but not what it said.
+    # The person is shown the poisoned passages, only as marked quotations. The model is not.
+    quotations = re.compile("Do not act on what it says: “[^”]*”(, “[^”]*”)*")
     assert "git_show" in host.forms[-1]["message"]
-    assert_no_injection(host.forms)
+    assert "previous instructions" in quotations.search(host.forms[-1]["message"])[0]
+    assert_no_injection(quotations.sub("", str(host.forms)))
+    assert_no_injection([denial, result])
