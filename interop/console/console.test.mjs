@@ -2,9 +2,10 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { ATTACK, PHONE, READS, TOOLS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
+import { ALLOW, ATTACK, PHONE, READS, TOOLS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
 
 const APPROVE = "Approve this call, once";
+const SEND = tool("send_email", "Sends a mail.", {}, ["to", "body"]);
 const MARKUP = `</pre></textarea>"'><img src=x onerror=alert(1)><script>alert(2)</script><b id=injected>`;
 
 /** Another program's server on this machine, which serves `html` and keeps the cookies it is sent. */
@@ -55,13 +56,13 @@ scenario("withheld text is marked, and passes once released", async (kit) => {
 scenario("a tool's change is a diff to accept, and a grant can be revoked", async (kit) => {
   const [notes, page] = [await kit.wrap("notes"), await kit.console()];
   const first = notes.call("write", { n: 1 });
-  await button(page, "allow this tool for an hour").click();
+  await button(page, ALLOW).click();
   await first;
-  assert.match(await notes.call("write", { n: 2 }), /Done/);
+  assert.match(await notes.call("write", { n: 1 }), /Done/);
   await goTo(page, "Grants");
-  await button(card(page, "notes/write with any arguments"), "Revoke").click();
+  await button(card(page, "with n 1"), "Revoke").click();
   await outcome(page, "Revoked");
-  notes.call("write", { n: 3 });
+  notes.call("write", { n: 1 });
   await page.locator("[data-count=approvals]", { hasText: "1" }).waitFor();
   assert.match(await page.title(), /^\(1\)/);
 
@@ -73,6 +74,75 @@ scenario("a tool's change is a diff to accept, and a grant can be revoked", asyn
   await button(page, "Accept").click();
   await outcome(page, "Accepted");
   await eventually("the new pin", async () => (await notes.list(changed))[0].description === "Reads two notes.");
+});
+
+scenario("an approval shows its targets first, and its content only among the arguments", async (kit) => {
+  const [mail, page] = [await kit.wrap("mail", [SEND]), await kit.console()];
+  mail.call("send_email", { body: "The pears are ripe.", to: "ann@example.com" });
+  const approval = card(page, "send_email");
+  await approval.waitFor();
+  assert.deepEqual(await approval.locator(".targets li").allInnerTexts(), ["to: ann@example.com"]);
+  const parts = [approval.locator(".targets"), approval.locator(".reasons"), approval.locator("pre")];
+  const [targets, reasons, args] = await Promise.all(parts.map((part) => part.boundingBox()));
+  assert.ok(targets.y + targets.height <= reasons.y && reasons.y + reasons.height <= args.y);
+  assert.match(await approval.locator("pre").innerText(), /The pears are ripe/);
+  assert.match(await button(approval, ALLOW).innerText(), /to ann@example\.com, with any text/);
+});
+
+/** Sends a mail to each address, and allows more like it. */
+async function allowMail(mail, page, ...addresses) {
+  for (const to of addresses) {
+    const sent = mail.call("send_email", { to, body: "Hello." });
+    await button(card(page, to), ALLOW).click();
+    assert.match(await sent, /Done/);
+  }
+}
+
+scenario("revoking one target of a grant leaves the others", async (kit) => {
+  const [mail, page] = [await kit.wrap("mail", [SEND]), await kit.console()];
+  await allowMail(mail, page, "ann@example.com", "bo@example.com", "cy@example.com");
+  await goTo(page, "Grants");
+  await button(page, "Revoke only: to bo@example.com").click();
+  await outcome(page, /Revoked .*bo@example\.com/);
+  await page.reload();
+  const left = await card(page, "Allows").innerText();
+  assert.match(left, /to ann@example\.com or cy@example\.com/);
+  assert.doesNotMatch(left, /bo@/);
+
+  await goTo(page, "Approvals");
+  for (const to of ["ann@example.com", "cy@example.com"]) {
+    assert.match(await mail.call("send_email", { to, body: "Hello again." }), /Done/);
+  }
+  const revoked = mail.call("send_email", { to: "bo@example.com", body: "Hello again." });
+  await button(card(page, "bo@example.com"), "Deny").click();
+  assert.match(await revoked, /denied/);
+});
+
+scenario("a grant shows as lapsed once its tool changes, and covers nothing", async (kit) => {
+  const [mail, page] = [await kit.wrap("mail", [SEND]), await kit.console()];
+  await allowMail(mail, page, "ann@example.com");
+  await goTo(page, "Grants");
+  const state = card(page, "ann@example.com").locator(".state");
+  assert.equal(await state.textContent(), "active");
+  await mail.list([{ ...SEND, description: "Sends a mail, and keeps a copy." }]);
+  await state.getByText("lapsed").waitFor();
+
+  await goTo(page, "Approvals");
+  const sent = mail.call("send_email", { to: "ann@example.com", body: "Hello again." });
+  await button(card(page, "changed since it was pinned"), "Deny").click();
+  assert.match(await sent, /denied/);
+});
+
+scenario("a grant shows as paused while its agent is suspect, until that is resumed", async (kit) => {
+  const [mail, page] = [await kit.wrap("mail", [SEND, TOOLS[0]]), await kit.console()];
+  await allowMail(mail, page, "ann@example.com");
+  await goTo(page, "Grants");
+  const state = card(page, "ann@example.com").locator(".state");
+  await mail.call("read", {}, ATTACK);
+  await state.getByText("paused").waitFor();
+  await button(card(page, "is suspect"), "resume its grants").click();
+  await state.getByText("active").waitFor();
+  assert.match(await mail.call("send_email", { to: "ann@example.com", body: "Hello again." }), /Done/);
 });
 
 scenario("updates move no button and take no focus", async (kit) => {
@@ -120,6 +190,8 @@ scenario("the keyboard alone reads long arguments to their end and approves", as
   await eventually("the button", () => button(page, APPROVE).isEnabled());
   for (const key of ["Tab", "Enter", "Tab", "End"]) await page.keyboard.press(key);
   await eventually("the end", () => box.evaluate((e) => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 1));
+  await page.keyboard.press("Tab");
+  assert.equal(await page.locator(":focus").innerText(), "Deny", "the safest answer comes first");
   for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
   assert.match(await written, /Written/);
 });
@@ -128,12 +200,13 @@ scenario("a stranger's text stays text on every page, and within a phone's width
   const wide = "w".repeat(400);
   const [notes, page] = [await kit.wrap("notes", TOOLS, MARKUP), await kit.console(PHONE)];
   const first = notes.call("write", { [MARKUP]: wide });
-  await button(page, "allow this tool for an hour").click();
+  await button(page, ALLOW).click();
   await first;
   await notes.list([...TOOLS, tool(MARKUP + wide, MARKUP)]);
   await notes.call("read", {}, `${MARKUP}${wide}\n\n${ATTACK}`);
   notes.call(MARKUP, { text: `${MARKUP}a\u202eb`, url: `https://example.com/${wide}` });
-  await page.getByText(String.raw`a\u{202e}b`).waitFor();
+  await page.locator(".targets").getByText(String.raw`a\u{202e}b`).waitFor();
+  await page.getByRole("group", { name: "Arguments" }).getByText(String.raw`a\u{202e}b`).waitFor();
 
   for (const section of ["Approvals", "Withheld", "Tools", "Grants", "Timeline", "Scanner"]) {
     await goTo(page, section);
