@@ -21,7 +21,8 @@ SERVERS = Path(os.environ["SERVERS"])
 
 IDENTITIES = {"packages", "programs", "modules", "urls"}
 CLASSES = {"readers", "sql", "families", "writers"}
-KEYS = {"name", "sql_dialect", "writes_with", "local", "on_page", "roles", *IDENTITIES, *CLASSES}
+SETTINGS = {"writes_with", "local", "on_page", "tab_list", "paths_from_working_folder", "roles"}
+KEYS = {"name", *SETTINGS, *IDENTITIES, *CLASSES}
 
 WRITING_VERBS = {
     *("add", "append", "create", "delete", "draft", "edit", "fork", "merge", "modify", "move"),
@@ -193,8 +194,11 @@ def test_the_entry_is_well_formed(entry):
     assert all(entry.values())
     assert {package.split(":")[0] for package in entry["packages"]} <= {"npm", "pypi", "docker"}
     assert set(entry.get("roles", {}).values()) <= {"path", "link", "exact", "content"}
-    dialects = {"sqlite", "postgres", "mysql", "generic"} if "sql" in entry else {None}
-    assert entry.get("sql_dialect") in dialects
+    assert entry.get("tab_list") in {None, "playwright", "chrome-devtools"}
+    assert "tab_list" not in entry or "on_page" in entry
+    if "paths_from_working_folder" in entry:
+        assert entry["paths_from_working_folder"] is True
+        assert "path" in entry["roles"].values()
 
     readers = set(entry.get("readers", []))
     assert {argument.split(".")[0] for argument in entry.get("writes_with", [])} <= readers
@@ -221,7 +225,9 @@ def test_each_named_argument_exists(entry, tools):
     named = [*entry.get("roles", {}), *entry.get("writes_with", [])]
     named += [f"{tool}.{argument}" for tool, argument in entry.get("sql", {}).items()]
     missing = {argument for argument in named if not exists(argument, tools)}
-    assert missing == set(UNLISTED.get(entry["name"], {}))
+    unlisted = set(UNLISTED.get(entry["name"], {}))
+    # A reason given for "argument" also holds for each "tool.argument".
+    assert missing - {f"{tool}.{argument}" for tool in tools for argument in unlisted} == unlisted
 
 
 def test_a_reader_that_the_server_calls_a_writer_has_a_reason(entry, tools):
