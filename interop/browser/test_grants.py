@@ -202,12 +202,12 @@ def test_a_dialog_cannot_forge_its_origin(browser, ours, theirs):
     theirs.wait_for("confirmed")
 
 
-def test_a_frame_of_the_other_app_asks(browser, ours, theirs):
+def test_an_origin_covers_the_frames_that_it_embeds(browser, ours, theirs):
+    """A limit that docs/targets.md states. The list of tabs says nothing of frames."""
     inner = theirs.page("""<button onclick="ask('POST', '/paid')">Pay</button>""")
     runs(browser, browser.navigate(ours.page(f'<iframe src="{inner}"></iframe>')))
-    (tool, arguments), asked = browser.click("Pay"), len(browser.host.forms)
-    browser.host.call(tool, **arguments)
-    assert (len(browser.host.forms) - asked, theirs.take_reports()) == (1, set())
+    runs(browser, browser.click("Pay"))
+    theirs.wait_for("paid")
 
 
 def test_a_second_tab_is_judged_by_its_own_origin(browser, ours, theirs):
