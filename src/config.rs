@@ -31,7 +31,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     pub message_bytes: usize,
-    approval_wait_seconds: u16,
+    approval_wait_seconds: Option<u16>,
     // The rest are read by `serve` only.
     sessions: NonZeroU16,
     sessions_per_agent: NonZeroU16,
@@ -45,7 +45,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: guardrails_relay::MAX_MESSAGE_BYTES,
-            approval_wait_seconds: guardrails_gate::APPROVAL_WAIT.as_secs() as u16,
+            approval_wait_seconds: None,
             sessions: const { NonZeroU16::new(512).unwrap() },
             sessions_per_agent: const { NonZeroU16::new(384).unwrap() },
             idle_seconds: const { NonZeroU32::new(1800).unwrap() },
@@ -59,8 +59,10 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub fn approval_wait(&self) -> Duration {
-        Duration::from_secs(self.approval_wait_seconds.into())
+    /// The policy's own setting wins over `host_allows`, which `install` writes into each command.
+    pub fn approval_wait(&self, host_allows: Option<u16>) -> Duration {
+        let seconds = self.approval_wait_seconds.or(host_allows);
+        seconds.map_or(guardrails_gate::APPROVAL_WAIT, |it| Duration::from_secs(it.into()))
     }
 
     fn read_time(&self) -> Duration {

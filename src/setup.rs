@@ -74,6 +74,6 @@ impl Setup {
             .with_policy(policy)
             .with_way_out("with `mcp-guardrails-kit review`")
             .with_own_files(&own_files, &[DATABASE, &format!("{DATABASE}-wal")])
-            .with_approval_wait(self.config.limits.approval_wait()))
+            .with_approval_wait(self.config.limits.approval_wait(None)))
     }
 }

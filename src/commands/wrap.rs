@@ -38,6 +38,9 @@ pub struct Args {
     /// Where to ask for approvals
     #[arg(long, value_enum, default_value_t)]
     ask: Ask,
+    /// How long to hold a call for a person; keep it below the host's time limit [default: 45]
+    #[arg(long, value_name = "SECONDS")]
+    wait: Option<u16>,
     /// A remote server's Streamable HTTP address, in place of a command
     #[arg(long, conflicts_with = "command")]
     url: Option<String>,
@@ -74,6 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         .with_agent(&args.agent)
         .with_secrets(Secrets::new(settings.chain(remote.iter().flat_map(Remote::secrets))));
     let gateway = setup.configure(gateway, ServerPolicy::default())?;
+    let gateway = gateway.with_approval_wait(setup.config.limits.approval_wait(args.wait));
     let limit = setup.config.limits.message_bytes;
 
     runtime::block_on(async {
