@@ -22,7 +22,7 @@ pub use hooks::{ACTING_TOOLS, READING_TOOLS};
 pub use kit::Kit;
 pub use locate::{Host, Selection};
 pub use plan::{Direction, Plan};
-pub use survey::{Configured, claude_code_wraps, survey};
+pub use survey::*;
 
 /// One server's settings.
 type Entry = serde_json::Map<String, serde_json::Value>;
