@@ -128,6 +128,9 @@ fn tools_shows_what_is_guarded_and_why_not() {
     assert_rows(&home, &[("files", "install claude-code`"), (own, "--hooks"), far, shared]);
     home.move_binary("old");
     home.run("install --yes --hooks");
+    assert_rows(&home, &[("files", "npx is not found"), (own, ""), far, shared]);
+    std::os::unix::fs::symlink(KIT, home.path("old/npx")).unwrap();
+    home.variables.push(("PATH", home.path("old")));
     assert_rows(&home, &[("files", ""), (own, ""), far, shared]);
 
     fs::remove_file(std::mem::replace(&mut home.binary, KIT.into())).unwrap();

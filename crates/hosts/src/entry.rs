@@ -1,6 +1,8 @@
 //! Wraps and unwraps one server's entry. An `Err` is the reason to leave the entry as it is.
 
 mod conflicts;
+mod launch;
+mod placeholders;
 
 use std::path::Path;
 
@@ -10,6 +12,8 @@ use super::kit::Kit;
 use super::locate::{ConfigFile, Host};
 use super::{Entry, environment, remote};
 use crate::home::{HOME_VARIABLE, System, XDG_VARIABLES};
+
+pub use launch::Launch;
 
 /// An entry's `command` and `args`.
 struct CommandLine<'a> {
@@ -73,6 +77,11 @@ impl<'a> CommandLine<'a> {
 pub fn kit_command<'a>(entry: &'a Value, kit: &Kit) -> Option<&'a str> {
     let line = CommandLine::of(entry.as_object()?).ok()?;
     line.runs(kit).then_some(line.command)
+}
+
+/// The value that an entry which runs the kit gives to the kit's option `flag`.
+pub fn kit_option<'a>(entry: &'a Value, flag: &'static str) -> Option<&'a str> {
+    CommandLine::of(entry.as_object()?).ok()?.option(flag).next()
 }
 
 /// Returns `entry` rewritten so that its server runs behind the gateway.

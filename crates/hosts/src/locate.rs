@@ -24,6 +24,10 @@ pub enum Host {
     Vscode,
     Codex,
     Gemini,
+    Copilot,
+    Opencode,
+    Zed,
+    Windsurf,
 }
 
 impl Host {
@@ -36,6 +40,10 @@ impl Host {
             Self::Vscode => "vscode",
             Self::Codex => "codex",
             Self::Gemini => "gemini",
+            Self::Copilot => "copilot",
+            Self::Opencode => "opencode",
+            Self::Zed => "zed",
+            Self::Windsurf => "windsurf",
         }
     }
 }

@@ -11,6 +11,8 @@ use super::locate::{ConfigFile, Host, Role, known_files};
 use super::plan::{BUILT_IN_TOOLS, SHARED, wrap_all};
 use super::{entry, hooks};
 
+pub use entry::Launch;
+
 /// A server that a host is set up to use. Its texts are safe to print.
 #[derive(serde::Serialize)]
 pub struct Configured {
@@ -23,6 +25,36 @@ pub struct Configured {
     /// Whether its calls go through the kit.
     #[serde(flatten)]
     pub status: Status,
+    /// The agent whose records hold its calls.
+    pub agent: String,
+    /// Its name in the policy and in the records, if the entry gives one with `--name`.
+    pub server: Option<String>,
+    /// If the entry runs the kit, how the host would start it, or why that cannot be worked out.
+    /// An entry that runs the kit but cannot work has this, and is not [`Status::Guarded`].
+    #[serde(skip)]
+    pub launch: Option<Result<Launch, String>>,
+}
+
+impl Configured {
+    fn new(file: &ConfigFile, name: &str, status: Result<(), String>) -> Self {
+        Self {
+            host: file.agent(),
+            file: file.path.clone(),
+            name: visible(name).into(),
+            status: match status {
+                Ok(()) => Status::Guarded,
+                Err(why) => Status::NotGuarded(visible(&why).into()),
+            },
+            agent: file.agent().into(),
+            server: None,
+            launch: None,
+        }
+    }
+
+    /// Whether its calls go through the kit.
+    pub fn is_guarded(&self) -> bool {
+        self.status == Status::Guarded
+    }
 }
 
 /// Whether a server's calls go through the kit.
@@ -53,17 +85,8 @@ pub fn survey() -> anyhow::Result<Vec<Configured>> {
         files.iter().any(|file| file.host == Some(Host::ClaudeCode) && file.path.exists());
     let mut rows = Vec::new();
     for file in files.iter().filter(|file| file.role != Role::Hooks || uses_claude_code) {
-        let statuses = statuses(file, &kit)
-            .unwrap_or_else(|error| vec![("the whole file".into(), Err(format!("{error:#}")))]);
-        rows.extend(statuses.into_iter().map(|(name, status)| Configured {
-            host: file.agent(),
-            file: file.path.clone(),
-            name: visible(&name).into(),
-            status:
-                status.map_or_else(
-                    |why| Status::NotGuarded(visible(&why).into()),
-                    |()| Status::Guarded,
-                ),
+        rows.extend(rows_of(file, &kit).unwrap_or_else(|error| {
+            vec![Configured::new(file, "the whole file", Err(format!("{error:#}")))]
         }));
     }
     Ok(rows)
@@ -102,7 +125,7 @@ pub fn claude_code_wraps(tool: &str, source: Option<&str>, folder: &Path) -> boo
     !are_wrapped.is_empty() && !are_wrapped.contains(&false)
 }
 
-fn statuses(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<(String, Result<(), String>)>> {
+fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
     let document = file.parse(file.read()?.as_deref())?;
     let config = document.value();
     let install = format!("run `mcp-guardrails-kit install {}", file.agent());
@@ -118,19 +141,35 @@ fn statuses(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<(String, Result<
             Some(command) => starts(command),
             None => Err(format!("{install} --hooks`")),
         };
-        return Ok(vec![(BUILT_IN_TOOLS.into(), status)]);
+        return Ok(vec![Configured::new(file, BUILT_IN_TOOLS, status)]);
     }
-    let mut statuses = Vec::new();
+    let mut rows = Vec::new();
     for (slot, wrapped) in wrap_all(file, &document, kit) {
         let Some(entry) = config.pointer(&slot.pointer) else { continue };
-        let status = match entry::kit_command(entry, kit) {
-            Some(command) => wrapped.and(starts(command)),
-            None => wrapped.and_then(|_| match file.role {
+        let Some(command) = entry::kit_command(entry, kit) else {
+            let status = wrapped.and_then(|_| match file.role {
                 Role::Shared => Err(format!("{SHARED}; {install} --project`")),
                 _ => Err(format!("{install}`")),
-            }),
+            });
+            rows.push(Configured::new(file, &slot.label(), status));
+            continue;
         };
-        statuses.push((slot.label(), status));
+        let folder = slot.project.as_ref().map_or(kit.project.as_path(), Path::new);
+        let launch = Launch::of(entry, file.host, folder, kit);
+        let missing = launch.as_ref().ok().and_then(|it| it.missing_server(kit.platform.system));
+        let status = wrapped.and(starts(command)).and_then(|()| match missing {
+            Some(program) => Err(format!(
+                "it cannot start, since {program} is not found; install that, or correct the entry"
+            )),
+            None => Ok(()),
+        });
+        let option = |flag| entry::kit_option(entry, flag).map(|value| visible(value).into_owned());
+        rows.push(Configured {
+            agent: option("--agent").unwrap_or("local".into()),
+            server: option("--name"),
+            launch: Some(launch.map_err(|why| visible(&why).into())),
+            ..Configured::new(file, &slot.label(), status)
+        });
     }
-    Ok(statuses)
+    Ok(rows)
 }

@@ -72,16 +72,20 @@ pub fn check_folders(entry: &Entry, kit: &Kit) -> Result<(), String> {
 
 /// The text of the entry's `envFile`, if it can be found from here.
 fn env_file(entry: &Entry, kit: &Kit) -> Option<String> {
-    let path = kit.project.join(expand(entry.get("envFile")?.as_str()?, kit));
+    read_env_file(&kit.project.join(expand(entry.get("envFile")?.as_str()?, kit)))
+}
+
+pub fn read_env_file(path: &Path) -> Option<String> {
     // Some password managers supply the file as a named pipe, and reading that could wait for ever.
-    let bytes = path.is_file().then(|| fs::read(&path))?.ok()?;
+    let bytes = path.is_file().then(|| fs::read(path))?.ok()?;
     Some(String::from_utf8_lossy(&bytes).into())
 }
 
 /// The names and values in the text of a `.env` file.
-fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn assignments(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.trim_start_matches('\u{feff}').lines().filter_map(|line| {
-        let (name, value) = line.split_once(['=', ':'])?;
+        let (name, value) =
+            line.split_once(['=', ':']).filter(|_| !line.trim().starts_with('#'))?;
         let value = value.split(" #").next()?.trim().trim_matches(['"', '\'']);
         Some((name.trim().trim_start_matches("export ").trim(), value))
     })

@@ -67,11 +67,15 @@ impl Platform {
         Self { system, home: native.map(|native| native.home_dir().into()), variables }
     }
 
+    /// The value of an environment variable.
+    pub fn variable(&self, variable: &str) -> Option<&OsStr> {
+        let is_it = |(name, _): &&(OsString, _)| self.system.is_same_variable(name, variable);
+        self.variables.iter().find(is_it).map(|(_, value)| value.as_os_str())
+    }
+
     /// The folder that `variable` names, unless it is unset or empty.
     pub fn folder_in(&self, variable: &str) -> Option<PathBuf> {
-        let (_, value) =
-            self.variables.iter().find(|(name, _)| self.system.is_same_variable(name, variable))?;
-        (!value.is_empty()).then(|| value.into())
+        self.variable(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
     }
 
     /// The user's folders, if there is a home folder.
