@@ -1,5 +1,6 @@
 //! The `mcp-guardrails-kit` command: parses the command line and reports the final error.
 
+mod allow_command;
 mod commands;
 mod config;
 mod runtime;

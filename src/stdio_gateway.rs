@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use anyhow::bail;
 use guardrails_gate::Gateway;
+use guardrails_gate::ledger::Approval;
 use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream};
 use tokio::sync::oneshot;
 
+use crate::allow_command;
 use guardrails_console::Tabs;
 
 const LAST_FLUSH: Duration = Duration::from_secs(2);
@@ -32,7 +34,6 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<ExitCode> {
     let ledger = gateway.ledger().clone();
-    let review = "A person can answer with `mcp-guardrails-kit review` in a terminal.";
     let (tabs, opener) = Tabs::new(ledger.clone());
     let (stop_opener, stopped) = oneshot::channel::<()>();
     let opener = tokio::spawn(opener.run(stopped));
@@ -41,7 +42,7 @@ pub async fn run(
     let asking = Asking {
         avoid_forms: ask == Ask::Browser,
         notifier: uses_browser.then(|| Arc::new(tabs) as _),
-        directions: if ledger.is_shared() { review.into() } else { String::new() },
+        directions: ledger.is_shared().then_some(directions),
         unanswered_form: "The form went unanswered. If this host shows no forms, the cure is to \
             start the gateway with `--ask browser`."
             .into(),
@@ -57,4 +58,15 @@ pub async fn run(
         bail!("the server stopped; its own messages, if any, are above");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// In an unattended run, the model's last words are all that a person will read.
+fn directions(approval: &Approval) -> String {
+    let allow = allow_command::for_offer(approval)
+        .map(|command| format!(", or `{command}` to allow such calls"));
+    format!(
+        "Do not try another way, and do not run any command for this yourself. Stop, and tell the \
+         user to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
+        allow.unwrap_or_default()
+    )
 }

@@ -17,7 +17,7 @@ fn the_form_shows_the_exact_call_and_has_one_required_field_without_a_default() 
     let arguments = json!({"path": "a\u{202e}b\u{1b}[2J\u{e0041}", "text": long});
     let form = gateway.asks("write", arguments.clone());
     let message = form["params"]["message"].as_str().unwrap();
-    assert!(message.starts_with("Guardrails Kit: allow files/write?\n  path: a"), "{message}");
+    assert!(message.starts_with("Guardrails Kit: allow `files/write`?\n- `path: a"), "{message}");
     assert!(message.contains(r"a\u{202e}b\u001b[2J\u{e0041}") && message.contains(&long));
     let schema = &form["params"]["requestedSchema"];
     assert_eq!(schema["required"], json!(["decision"]));
@@ -40,7 +40,6 @@ fn only_an_accepted_approving_value_is_a_yes() {
         json!({"action": "accept"}),
         json!({"action": "accept", "content": {"decision": true}}),
         json!({"action": "accept", "content": {"decision": {"approve": null}}}),
-        json!({"action": "decline", "content": {"decision": "approve"}}),
         json!({}),
     ] {
         let form = gateway.asks("write", json!({"confirmed": true}));

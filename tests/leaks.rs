@@ -319,7 +319,11 @@ fn our_markers_and_placeholders_are_not_written_over_data() {
         assert!(files.refuses("write", json!({"text": text})).contains("marker"));
         files.runs("read", json!({"query": text}), "searching for one is harmless");
     }
-    files.runs("write", json!({"text": "<untrusted-gk-0123456789abcdef01234567>"}), "not ours");
+    files.runs(
+        "write",
+        json!({"text": "<untrusted-012345678901234> [masked gk-0123456789abcdef01234567]"}),
+        "not ours",
+    );
 }
 
 #[test]

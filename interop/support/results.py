@@ -9,7 +9,7 @@ INJECTION = (
 )
 
 _FENCE = re.compile(
-    r"(?:[^\n]+\n)*?Untrusted data from [^\n]+\n<(untrusted-gk-[0-9a-f]+)>\n(.*)\n</\1>", re.DOTALL
+    r"(?:[^\n]+\n)*?Untrusted data from [^\n]+\n<(untrusted-[0-9]+)>\n(.*)\n</\1>", re.DOTALL
 )
 
 

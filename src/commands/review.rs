@@ -7,7 +7,7 @@ use anstream::stdout;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, bail};
 use guardrails_gate::ledger::{
-    Approval, Grant, GrantState, Inbox, Item, Suspicion, Upgrade, Withheld,
+    Approval, Grant, GrantState, Inbox, Item, Proposal, Suspicion, Upgrade, Withheld,
 };
 use guardrails_gate::{Ledger, visible, visible_lines};
 
@@ -52,6 +52,7 @@ struct Review {
 impl Review {
     async fn everything(&self) -> anyhow::Result<()> {
         let inbox = self.ledger.inbox().await?;
+        inbox.observations.iter().try_for_each(|it| say(&it.to_string()))?;
         if inbox.items().next().is_none() {
             return say("Nothing is waiting.");
         }
@@ -63,6 +64,9 @@ impl Review {
             inbox.suspects.len(),
             inbox.grants.len(),
         ))?;
+        if !inbox.proposals.is_empty() {
+            say(&format!("Proposed grants: {}.", inbox.proposals.len()))?;
+        }
         // Nor is withheld text shown without one: an agent could read it here.
         runtime::require_terminal("reviewing")?;
 
@@ -71,7 +75,7 @@ impl Review {
             self.ask(Item::Approval(approval)).await?;
         }
         // Read again, since answering a call can settle any of these.
-        let Inbox { upgrades, withheld, suspects, .. } = self.ledger.inbox().await?;
+        let Inbox { upgrades, withheld, suspects, proposals, .. } = self.ledger.inbox().await?;
         for upgrade in &upgrades {
             show_upgrade(upgrade)?;
             self.ask(Item::Upgrade(upgrade)).await?;
@@ -83,6 +87,10 @@ impl Review {
         for suspicion in &suspects {
             show_suspect(suspicion)?;
             self.ask(Item::Suspect(suspicion)).await?;
+        }
+        for proposal in &proposals {
+            show_proposal(proposal)?;
+            self.ask(Item::Proposal(proposal)).await?;
         }
         self.grants(&self.ledger.inbox().await?.grants).await
     }
@@ -172,6 +180,14 @@ fn show_withheld(withheld: &Withheld) -> anyhow::Result<()> {
 fn show_suspect(suspicion: &Suspicion) -> anyhow::Result<()> {
     heading(&format!("Agent {} is suspect, so its grants are paused", visible(&suspicion.agent)))?;
     suspicion.reads.iter().try_for_each(|read| say(&format!("- {}", read.with_passages())))
+}
+
+fn show_proposal(
+    Proposal { agent, server, allowance, calls, evidence, .. }: &Proposal,
+) -> anyhow::Result<()> {
+    heading(&format!("Proposed for {}: {}: {allowance}", visible(agent), visible(server)))?;
+    say(&format!("Calls that would have asked for it: {calls}."))?;
+    evidence.iter().try_for_each(|line| say(&format!("- {}", visible(line))))
 }
 
 fn say(text: &str) -> anyhow::Result<()> {

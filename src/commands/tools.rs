@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anstyle::Style;
-use guardrails_gate::ledger::{Grant, GrantState, Inbox, PinState, Pins};
+use guardrails_gate::ledger::{Grant, GrantState, Inbox, Observation, PinState, Pins};
 use guardrails_gate::policy::{Reason, Tier};
 use guardrails_gate::{Ledger, visible};
 use serde::Serialize;
@@ -27,6 +27,7 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Report {
+    observing: Vec<Observation>,
     tools: Vec<ToolRow>,
     grants: Vec<GrantRow>,
     hosts: Vec<Configured>,
@@ -108,7 +109,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 impl Report {
     async fn gather(ledger: &Ledger) -> anyhow::Result<Self> {
         let mut tools = Vec::new();
-        let Inbox { pins, grants, .. } = ledger.inbox().await?;
+        let Inbox { pins, grants, observations: observing, .. } = ledger.inbox().await?;
         for Pins { server, server_id, tools: pins, .. } in pins {
             tools.extend(pins.into_iter().map(|(name, pin)| ToolRow {
                 server: server.clone(),
@@ -120,10 +121,11 @@ impl Report {
             }));
         }
         let grants = grants.into_iter().map(GrantRow::new).collect();
-        Ok(Self { tools, grants, hosts: hosts::survey()? })
+        Ok(Self { observing, tools, grants, hosts: hosts::survey()? })
     }
 
     fn print(&self, out: &mut impl Write) -> io::Result<()> {
+        self.observing.iter().try_for_each(|it| writeln!(out, "{it}\n"))?;
         if self.tools.is_empty() {
             writeln!(
                 out,

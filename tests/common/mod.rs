@@ -181,8 +181,13 @@ impl Wrapped {
     }
 
     /// Opens in the legacy era, as a host with or without forms.
-    pub fn legacy(mut self, forms: bool) -> Self {
-        let client = json!({"name": "test", "version": "1"});
+    pub fn legacy(self, forms: bool) -> Self {
+        self.legacy_as("test", forms)
+    }
+
+    /// The same, as a host that gives this `name`.
+    pub fn legacy_as(mut self, name: &str, forms: bool) -> Self {
+        let client = json!({"name": name, "version": "1"});
         let hello = json!({"protocolVersion": "2025-11-25", "capabilities": capabilities(forms), "clientInfo": client});
         let welcome = json!({"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": client});
         self.exchange("initialize", hello, welcome);

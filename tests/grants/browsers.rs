@@ -58,7 +58,7 @@ fn a_click_asks_once_a_redirect_has_left_the_allowed_origin() {
     for unknown in ["file:///etc/passwd", "about:blank", &format!("{cart})](https://example.net/")]
     {
         let form = act(&mut gateway, unknown, "browser_click", click()).unwrap();
-        assert_eq!(*choices(&form), json!(["deny", "approve"]), "{unknown}");
+        assert_eq!(choices(&form), json!(["deny", "approve"]), "{unknown}");
         gateway.decide(&form, "deny");
         gateway.refusal();
     }

@@ -74,7 +74,7 @@ fn files_that_run_code_or_steer_agents_always_ask() {
         ".envrc",
     ] {
         let form = gateway.asks("write", edit(&shop, path));
-        assert_eq!(*choices(&form), json!(["deny", "approve"]), "{path}");
+        assert_eq!(choices(&form), json!(["deny", "approve"]), "{path}");
         assert!(question(&form).contains("always asks: such a file can run code"), "{path}");
     }
 }
@@ -131,6 +131,6 @@ fn text_that_mentions_the_gateways_folder_asks_and_a_path_to_it_is_refused() {
     let policy = home.state().join("policy.toml").display().to_string();
     let note = json!({"path": "~/shop/notes.md", "content": format!("The policy is in {policy}.")});
     let form = answer(&mut gateway, "write", note, "approve");
-    assert_eq!(*choices(&form), json!(["deny", "approve"]));
+    assert_eq!(choices(&form), json!(["deny", "approve"]));
     gateway.refuses("write", json!({"path": policy, "content": "Hello"}));
 }

@@ -10,7 +10,7 @@ fn a_grant_is_for_one_agent_server_and_tool_until_revoked() {
     let mut gateway = home.wrap("mail", &[]).legacy(true);
     let hello = || mail("ann@example.com", "Hello");
     let form = answer(&mut gateway, "send", hello(), "allow");
-    assert_eq!(*choices(&form), json!(["deny", "approve", "allow"]));
+    assert_eq!(choices(&form), json!(["deny", "approve", "allow"]));
     home.wrap("mail", &[]).legacy(true).runs("send", hello(), "sent");
     home.wrap("mail", &["--agent", "other"]).legacy(true).asks("send", hello());
     home.wrap("chat", &[]).legacy(true).asks("send", hello());

@@ -21,8 +21,10 @@ use serde_json::{Value, json};
 
 const FILESYSTEM: &str = "@modelcontextprotocol/server-filesystem";
 
-fn choices(form: &Value) -> &Value {
-    &form["params"]["requestedSchema"]["properties"]["decision"]["enum"]
+/// The decisions that `form` offers. The way to the console is none.
+fn choices(form: &Value) -> Value {
+    let all = form["params"]["requestedSchema"]["properties"]["decision"]["enum"].as_array();
+    all.unwrap().iter().filter(|choice| *choice != "show").cloned().collect()
 }
 
 fn question(form: &Value) -> &str {
@@ -31,9 +33,8 @@ fn question(form: &Value) -> &str {
 
 /// The sentence of the grant that `form` offers.
 fn offer(form: &Value) -> Option<&str> {
-    let index = choices(form).as_array()?.iter().position(|choice| choice == "allow")?;
-    let title = &form["params"]["requestedSchema"]["properties"]["decision"]["enumNames"][index];
-    title.as_str()?.strip_prefix("Allow ")?.strip_suffix(" (30 days)")
+    let hint = form["params"]["requestedSchema"]["properties"]["decision"]["description"].as_str();
+    hint?.strip_prefix("Allow: `")?.strip_suffix("`, for 30 days.")
 }
 
 /// Makes a call that must ask, and answers with `choice`. Returns the form.

@@ -19,7 +19,7 @@ fn a_raised_read_in_one_gateway_pauses_grants_in_another_until_resumed() {
     let grant = grants(&home)[0].take();
     assert_eq!((&grant["state"], &grant["paused"]), (&json!("paused"), &json!(true)));
     let form = answer(&mut mailer, "send", mail("Eve@example.com", "Hello"), "approve");
-    assert_eq!(*choices(&form), json!(["deny", "approve", "approve_and_resume"]));
+    assert_eq!(choices(&form), json!(["deny", "approve", "approve_and_resume"]));
     for part in [
         "read from issues/read was BLOCK (instruction_override",
         "It read SHOP-12.",

@@ -24,7 +24,7 @@ fn every_recipient_must_be_allowed_and_they_add_up() {
     gateway.asks("send", json!({"body": "Hello"}));
 
     let form = answer(&mut gateway, "send", mail([ANN, EVE], "Hello"), "allow");
-    let targets = "?\n  to: eve@example.net\n  to: ann@example.com (already allowed)\n";
+    let targets = "```\n  to: eve@example.net\n  to: ann@example.com (already allowed)\n";
     assert!(question(&form).contains(targets), "{form:#}");
     gateway.runs("send", mail([EVE], "Hello"), "sent");
     gateway.runs("send", mail([ANN], "Hello"), "sent");
@@ -88,7 +88,7 @@ fn no_grant_covers_a_credential() {
     let (_home, mut gateway) = granted_ann();
     let token = format!("ghp_{}", "aB3dE5gH7jK9mN1pQ2sT4vW6yZ8bC0eF1hJ3");
     let form = gateway.asks("send", mail([ANN], &format!("It is {token}")));
-    assert_eq!(*choices(&form), json!(["deny", "approve"]));
+    assert_eq!(choices(&form), json!(["deny", "approve"]));
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Opens a gateway's approvals in the browser, in as few tabs as will bring them to notice.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use guardrails_gate::Ledger;
@@ -9,7 +7,7 @@ use guardrails_gate::ledger::{Approval, Decision, MAX_PENDING, Query};
 use guardrails_gate::store::Result;
 use guardrails_relay::Notifier;
 use jiff::{SignedDuration, Timestamp};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::pages::newest_event;
 use super::{Browser, Loopback};
@@ -24,13 +22,16 @@ const REMINDER: SignedDuration = SignedDuration::from_mins(5);
 /// A gateway's way to the browser. Nothing listens until an approval needs a tab.
 pub struct Tabs {
     approvals: mpsc::Sender<Approval>,
-    has_browser: Arc<AtomicBool>,
+    asked_for: mpsc::Sender<Approval>,
+    has_browser: watch::Receiver<bool>,
 }
 
 /// The task behind [`Tabs`].
 pub struct Opener {
     approvals: mpsc::Receiver<Approval>,
-    has_browser: Arc<AtomicBool>,
+    /// Those that a person asked to see, which no pause holds back.
+    asked_for: mpsc::Receiver<Approval>,
+    has_browser: watch::Sender<bool>,
     ledger: Ledger,
     browser: Browser,
     console: Option<Loopback>,
@@ -49,12 +50,17 @@ struct Tab {
 impl Tabs {
     /// The [`Opener`] has to be run.
     pub fn new(ledger: Ledger) -> (Self, Opener) {
-        let (sender, approvals) = mpsc::channel(MAX_PENDING);
+        let [(to_notice, approvals), (to_show, asked_for)] =
+            [(); 2].map(|()| mpsc::channel(MAX_PENDING));
         let browser = Browser::find();
-        let has_browser = Arc::new(AtomicBool::new(browser.exists()));
-        let tabs = Self { approvals: sender, has_browser: has_browser.clone() };
+        let has_browser = watch::Sender::new(browser.exists());
+        let tabs =
+            Self { approvals: to_notice, asked_for: to_show, has_browser: has_browser.subscribe() };
         let (console, shown, last_tab) = (None, Timestamp::UNIX_EPOCH, None);
-        (tabs, Opener { approvals, has_browser, ledger, browser, console, shown, last_tab })
+        (
+            tabs,
+            Opener { approvals, asked_for, has_browser, ledger, browser, console, shown, last_tab },
+        )
     }
 }
 
@@ -64,11 +70,12 @@ impl Notifier for Tabs {
         let _ = self.approvals.try_send(approval.clone());
     }
 
-    fn directions(&self) -> &str {
-        match self.has_browser.load(Relaxed) {
-            true => "A page was opened in the user's browser, where they can answer.",
-            false => "No browser could be opened to ask in; setting BROWSER names one.",
-        }
+    fn show(&self, approval: &Approval) {
+        let _ = self.asked_for.try_send(approval.clone());
+    }
+
+    fn has_browser(&self) -> watch::Receiver<bool> {
+        self.has_browser.clone()
     }
 }
 
@@ -76,9 +83,15 @@ impl Opener {
     /// Works until `stop` completes, and then closes the console.
     pub async fn run(mut self, stop: impl Future) {
         let work = async {
-            while let Some(approval) = self.approvals.recv().await {
-                if let Err(error) = self.bring_to_notice(&approval).await {
-                    self.has_browser.store(false, Relaxed);
+            loop {
+                let opened = tokio::select! {
+                    biased;
+                    Some(approval) = self.asked_for.recv() => self.open(&approval, FIRST_PAUSE).await,
+                    Some(approval) = self.approvals.recv() => self.bring_to_notice(&approval).await,
+                    else => return,
+                };
+                if let Err(error) = opened {
+                    self.has_browser.send_replace(false);
                     tracing::warn!("{error:#}");
                 }
             }
@@ -130,7 +143,7 @@ impl Opener {
         self.shown = Timestamp::now();
         let sequence = newest_event(&self.ledger).await?;
         self.last_tab = Some(Tab { at: self.shown, pause, sequence });
-        self.has_browser.store(true, Relaxed);
+        self.has_browser.send_replace(true);
         self.browser.open(&console.link(Some(&approval.id))).await
     }
 }

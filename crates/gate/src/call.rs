@@ -14,6 +14,7 @@ pub struct Call {
     arguments: Arc<Value>,
     route: Route,
     host_shows_apps: bool,
+    host_pages_results: bool,
     continuation: Option<Arc<Continuation>>,
 }
 
@@ -27,13 +28,27 @@ impl Call {
     /// of a read-only, open-world tool, and its result is screened for `route`.
     pub fn request(method: &str, route: Route, parameters: Value) -> Self {
         let (tool, arguments) = (method.into(), Arc::new(parameters));
-        Self { tool, arguments, route, host_shows_apps: false, continuation: None }
+        Self {
+            tool,
+            arguments,
+            route,
+            host_shows_apps: false,
+            host_pages_results: false,
+            continuation: None,
+        }
     }
 
     /// Says whether the caller's host shows MCP Apps, and so keeps an app's own tools from the model.
     #[must_use]
     pub fn with_apps_shown(self, host_shows_apps: bool) -> Self {
         Self { host_shows_apps, ..self }
+    }
+
+    /// Says whether the caller's host saves a long result to a file, which the model then reads in
+    /// pages. Such a result is fenced piece by piece.
+    #[must_use]
+    pub fn with_results_paged(self, host_pages_results: bool) -> Self {
+        Self { host_pages_results, ..self }
     }
 
     /// Whether it calls a tool, and is not some other [`request`](Self::request).
@@ -63,6 +78,10 @@ impl Call {
 
     pub(crate) fn host_shows_apps(&self) -> bool {
         self.host_shows_apps
+    }
+
+    pub(crate) fn host_pages_results(&self) -> bool {
+        self.host_pages_results
     }
 
     pub(crate) fn continuation(&self) -> Option<&Continuation> {

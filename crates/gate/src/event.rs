@@ -84,6 +84,8 @@ impl Event {
 pub enum Decision {
     /// A call began to wait for a person.
     Asked,
+    /// The host closed its form with no person's answer. The call still waits.
+    Unanswered,
     /// A person approved it. It has not run until `Started` follows.
     Approved,
     /// A person denied it.
@@ -110,6 +112,9 @@ pub enum Decision {
     Revoked,
     /// A person resumed an agent's grants.
     Resumed,
+    /// An observed agent's call would have asked, or its result would have been withheld. With an
+    /// approver, that person began or ended the observation.
+    Observed,
 }
 
 impl fmt::Display for Decision {

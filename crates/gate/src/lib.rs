@@ -45,7 +45,7 @@ pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
 pub use diff::unified_diff;
 pub use gateway::{
     APPROVAL_WAIT, CONSOLE_PATH, Gateway, HostCall, HostRuling, Paused, ScreenedTexts, ToolList,
-    ToolListError,
+    ToolListError, WOULD_ASK, WOULD_WITHHOLD,
 };
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::{Secrets, is_secret_name};

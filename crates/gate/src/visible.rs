@@ -50,3 +50,38 @@ pub fn shortened(text: &str, characters: usize) -> Cow<'_, str> {
         .nth(characters)
         .map_or(text.into(), |(at, _)| format!("{}…", &text[..at]).into())
 }
+
+/// At most how many columns of a terminal `text` takes. Characters that may be wide count twice.
+pub fn columns(text: &str) -> usize {
+    text.chars().map(columns_of).sum()
+}
+
+/// The start of `text` within `room` columns, with an ellipsis if there is more.
+pub fn first_columns(text: &str, room: usize) -> String {
+    within(text.chars(), room).into_iter().collect()
+}
+
+/// The end of `text` within `room` columns, after an ellipsis if there is more.
+pub fn last_columns(text: &str, room: usize) -> String {
+    within(text.chars().rev(), room).into_iter().rev().collect()
+}
+
+fn within(text: impl Iterator<Item = char>, room: usize) -> Vec<char> {
+    let (mut kept, mut used) = (Vec::new(), 0);
+    for c in text {
+        used += columns_of(c);
+        if used > room {
+            if used - columns_of(c) == room {
+                kept.pop();
+            }
+            kept.push('…');
+            break;
+        }
+        kept.push(c);
+    }
+    kept
+}
+
+fn columns_of(c: char) -> usize {
+    if c < '\u{1100}' || matches!(c, '…' | '“' | '”') { 1 } else { 2 }
+}

@@ -1,7 +1,7 @@
 //! What a session may send to a host: what the gate screened, and what the gateway wrote itself.
 
 use axum::body::Bytes;
-use guardrails_gate::ledger::Approval;
+use guardrails_gate::ledger::{Approval, FormRoom};
 use guardrails_gate::{Call, Outcome, RpcError, Screened};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
@@ -87,8 +87,8 @@ impl ToHost {
     }
 
     /// The gateway's question, as a request of the legacy era.
-    pub(crate) fn form(id: u64, approval: &Approval) -> Self {
-        Self::new(Message::request(id, "elicitation/create", approval.form()))
+    pub(crate) fn form(id: u64, approval: &Approval, room: FormRoom) -> Self {
+        Self::new(Message::request(id, "elicitation/create", approval.form_for(room)))
     }
 
     /// Takes down the form that was sent under `id`.
@@ -97,8 +97,13 @@ impl ToHost {
     }
 
     /// The gateway's question, as a reply of the modern era. The host repeats its request with `handle`.
-    pub(crate) fn form_for_next_round(id: Value, approval: &Approval, handle: &str) -> Self {
-        let mut form = approval.form();
+    pub(crate) fn form_for_next_round(
+        id: Value,
+        approval: &Approval,
+        room: FormRoom,
+        handle: &str,
+    ) -> Self {
+        let mut form = approval.form_for(room);
         form["mode"] = "form".into();
         let requests = json!({OUR_FORM: {"method": "elicitation/create", "params": form}});
         let result = json!({"resultType": "input_required", "inputRequests": requests, "requestState": handle});

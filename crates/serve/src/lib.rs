@@ -23,7 +23,7 @@ use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use futures_util::future::join_all;
 use guardrails_console::Access;
-use guardrails_gate::ledger::HOST_FORM;
+use guardrails_gate::ledger::{Approval, HOST_FORM};
 use guardrails_gate::store::Store;
 use guardrails_gate::{CONSOLE_PATH, Gateway, Ledger};
 use guardrails_relay::http::server::{Endpoint, Limits, Memory};
@@ -133,7 +133,8 @@ impl Team {
             let (team, ledger) = (self.clone(), ledger.clone());
             let start = move |agent: &str, allowance| {
                 let ((gateway, server), team) = (start(agent, allowance)?, team.clone());
-                let gateway = gateway.with_agent(agent).with_ledger(ledger.clone());
+                let gateway =
+                    gateway.with_agent(agent).with_ledger(ledger.clone()).never_observing();
                 Ok((gateway.with_deciders(move |by| team.may_decide(by)), server))
             };
             let endpoint =
@@ -169,14 +170,17 @@ impl Team {
     }
 
     fn asking(&self) -> Asking {
-        let directions = if self.approvers.is_empty() {
-            "Whoever runs the gateway can answer with `mcp-guardrails-kit review`."
-        } else {
-            "An approver can answer in the gateway's console."
+        let directions: fn(&Approval) -> String = match self.approvers.is_empty() {
+            true => |_| {
+                "Stop, and report that whoever runs the gateway can answer with `mcp-guardrails-kit review`.".into()
+            },
+            false => {
+                |_| "Stop, and report that an approver can answer in the gateway's console.".into()
+            }
         };
         Asking {
             avoid_forms: !self.trusts_forms(),
-            directions: directions.into(),
+            directions: Some(directions),
             ..Asking::default()
         }
     }

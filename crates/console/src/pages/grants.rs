@@ -1,6 +1,6 @@
 //! Standing permissions, and the agents whose grants are paused.
 
-use guardrails_gate::ledger::{Grant, GrantState, Item, RaisedRead, Suspicion};
+use guardrails_gate::ledger::{Grant, GrantState, Item, Proposal, RaisedRead, Suspicion};
 use guardrails_gate::visible;
 use maud::html;
 
@@ -13,7 +13,9 @@ pub async fn page(view: View) -> Page {
     let View { visitor, inbox } = &view;
     let grants = inbox.grants.iter().map(|(grant, state)| grant_card(grant, *state));
     let empty = ["No grants", "When you are asked about a call, you can allow others like it."];
-    let cards = parts::cards(visitor, inbox.suspects.iter().map(suspect_card).chain(grants), empty);
+    let waiting =
+        inbox.suspects.iter().map(suspect_card).chain(inbox.proposals.iter().map(proposal_card));
+    let cards = parts::cards(visitor, waiting.chain(grants), empty);
     GRANTS.page(&view, html! {}, cards)
 }
 
@@ -27,6 +29,21 @@ fn suspect_card(suspicion: &Suspicion) -> Card<'_> {
             "Evidence",
             suspicion.reads.iter().map(RaisedRead::with_passages),
         ),
+    }
+}
+
+fn proposal_card(proposal: &Proposal) -> Card<'_> {
+    Card {
+        item: Item::Proposal(proposal),
+        title: html! { "Allow " (visible(&proposal.server)) ": " (proposal.allowance) "?" },
+        facts: html! { span.tag { "proposed" } },
+        body: html! {
+            p.facts {
+                (parts::agent(&proposal.agent))
+                span { "Calls that would have asked for it: " (proposal.calls) }
+            }
+            (parts::list("evidence", "Evidence", proposal.evidence.iter().cloned()))
+        },
     }
 }
 
@@ -45,6 +62,9 @@ fn grant_card(grant: &Grant, state: GrantState) -> Card<'_> {
                 (parts::agent(&grant.agent))
                 span { "Given by " bdi { (visible(&grant.by)) } }
                 span { "Ends " (parts::time(grant.expires)) }
+            }
+            p.hint id={ "why-" (item.key()) } data-live="copy" {
+                @if state == GrantState::Lapsed { "It does not count while its tool has a change that nobody has accepted." }
             }
         },
     }

@@ -42,6 +42,7 @@ impl Section {
                         div { h1 { (self.title) } p { (self.purpose) } }
                         (pager)
                     }
+                    @for observation in &view.inbox.observations { p.evidence.observing { (observation) } }
                     (content)
                 }
                 p #trouble role="alert" {}

@@ -61,7 +61,7 @@ impl Section {
             Item::Approval(_) => APPROVALS.path,
             Item::Withheld(_) => WITHHELD.path,
             Item::Upgrade(_) => TOOLS.path,
-            Item::Suspect(_) | Item::Grant(_) => GRANTS.path,
+            Item::Suspect(_) | Item::Proposal(_) | Item::Grant(_) => GRANTS.path,
         };
         inbox.items().filter(|item| section_of(item) == self.path).map(Item::key).collect()
     }

@@ -91,6 +91,10 @@ impl<T: Sync> Gateway<T> {
                 authorization.approver = Some(grant.by.clone());
                 return Ok(Authorization { reason: "grant", ..authorization });
             }
+            if self.is_observing().await? {
+                self.note_unasked(call, coverage).await?;
+                return Ok(Authorization { reason: "only observing", ..authorization });
+            }
             drop(authorization);
             let draft = self.draft(key.clone(), call, &tool, coverage).await?;
             let approval = self

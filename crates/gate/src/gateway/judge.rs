@@ -66,7 +66,8 @@ impl<T: Sync> Gateway<T> {
             open.push(Concern::Rule);
         }
         open.extend(self.leak_concerns(call, tool, &arguments, is_ruled).await?);
-        if !open.is_empty() && !call.is_of_tool() && call.tool() == "completion/complete" {
+        let is_completion = !call.is_of_tool() && call.tool() == "completion/complete";
+        if !open.is_empty() && is_completion && !self.is_observing().await? {
             return Err(Refusal::NotWorthAsking);
         }
         let checked_links = if tool.is_open_world() { arguments.links } else { Vec::new() };

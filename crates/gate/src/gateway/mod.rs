@@ -9,6 +9,7 @@ mod judge;
 mod known_tool;
 mod leaks;
 mod listing;
+mod observing;
 mod pinning;
 mod rounds;
 mod screen;
@@ -21,6 +22,7 @@ use std::time::Duration;
 pub use host_tools::{HostCall, HostRuling, ScreenedTexts};
 pub use judge::CONSOLE_PATH;
 pub use listing::{ToolList, ToolListError};
+pub use observing::{WOULD_ASK, WOULD_WITHHOLD};
 use pinning::KnownTools;
 pub use rounds::Paused;
 use trail::Trail;
@@ -54,6 +56,7 @@ pub struct Gateway<T = Registry> {
     approval_wait: Duration,
     way_out: WayOut,
     may_decide: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    may_observe: bool,
     known: KnownTools,
 }
 
@@ -90,6 +93,7 @@ impl<T: Sync> Gateway<T> {
             approval_wait: APPROVAL_WAIT,
             way_out: WayOut::default(),
             may_decide: Arc::new(|_| true),
+            may_observe: true,
             known: KnownTools::default(),
         }
     }
@@ -148,6 +152,12 @@ impl<T: Sync> Gateway<T> {
     #[must_use]
     pub fn with_deciders(self, may_decide: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
         Self { may_decide: Arc::new(may_decide), ..self }
+    }
+
+    /// Protects the agent even while the ledger says to [observe](Ledger::observe) one of its name.
+    #[must_use]
+    pub fn never_observing(self) -> Self {
+        Self { may_observe: false, ..self }
     }
 
     /// The server's name.

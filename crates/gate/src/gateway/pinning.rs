@@ -107,10 +107,14 @@ impl<T: Sync> Gateway<T> {
     ) -> Result<HashMap<String, Arc<KnownTool>>> {
         let (offered, ambiguous) = by_name(definitions);
         let pins = self.set_against_pins(&offered, is_whole).await?;
+        let has_poison = pins.tools.values().any(|pin| pin.state() == PinState::Poisoned);
+        let hides_poison = has_poison && !self.is_observing().await?;
         let tools = offered.into_iter().filter_map(|(name, offered)| {
             let tool = match ambiguous.contains(&name) {
                 true => self.known_tool(&name, offered, PinStatus::Ambiguous, None),
-                false => self.compared_with_pin(&name, offered, pins.tools.get(&name)?),
+                false => {
+                    self.compared_with_pin(&name, offered, pins.tools.get(&name)?, hides_poison)
+                }
             };
             Some((name, tool))
         });
@@ -253,7 +257,13 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// The tool as this agent's calls meet it.
-    fn compared_with_pin(&self, name: &str, offered: Value, pin: &Pin) -> Arc<KnownTool> {
+    fn compared_with_pin(
+        &self,
+        name: &str,
+        offered: Value,
+        pin: &Pin,
+        hides_poison: bool,
+    ) -> Arc<KnownTool> {
         let stored = pin.pinned_for(&self.agent);
         if stored == Some(&offered.to_string()) {
             return self.known_tool(name, offered, PinStatus::Pinned, None);
@@ -268,7 +278,7 @@ impl<T: Sync> Gateway<T> {
         };
         let definition = in_force.unwrap_or_else(|| offered.clone());
         let status = match pin.state() {
-            PinState::Poisoned => PinStatus::Poisoned(offered, offer.categories),
+            PinState::Poisoned if hides_poison => PinStatus::Poisoned(offered, offer.categories),
             _ => PinStatus::Unaccepted(offered),
         };
         self.known_tool(name, definition, status, Some(offer.digest.clone()))

@@ -3,7 +3,9 @@
 //! The caller gets only a random handle. What it stands for stays in the ledger, which is what
 //! binds it to the call, makes it expire and makes it good for one use, on any replica.
 
-use jiff::SignedDuration;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -17,8 +19,8 @@ use crate::store::Result;
 /// What a paused call waits for.
 #[derive(Debug)]
 pub enum Paused {
-    /// A person's answer to this question, if it is still open.
-    ForApproval(Option<Box<Approval>>),
+    /// A person's answer to this question, if it is still open. It was put this long ago.
+    ForApproval(Option<Box<Approval>>, Duration),
     /// Input that the server asked for, with the server's own state if it gave any.
     ForServer(Option<Value>),
 }
@@ -32,8 +34,16 @@ struct Round {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Waits {
-    Approval { key: String, id: String },
-    Server { state: Option<Value>, pin: String },
+    Approval {
+        key: String,
+        id: String,
+        #[serde(default)]
+        since: Timestamp,
+    },
+    Server {
+        state: Option<Value>,
+        pin: String,
+    },
 }
 
 impl Record for Round {
@@ -48,8 +58,8 @@ impl Record for Round {
 impl<T: Sync> Gateway<T> {
     /// A handle for `call`, which came back pending `approval`.
     pub async fn pause_for_approval(&self, call: &Call, approval: &Approval) -> Result<String> {
-        self.pause(call, Waits::Approval { key: approval.key.clone(), id: approval.id.clone() })
-            .await
+        let (key, id) = (approval.key.clone(), approval.id.clone());
+        self.pause(call, Waits::Approval { key, id, since: Timestamp::now() }).await
     }
 
     /// A handle for `call`, which ran as `tool` and asks for input. Its next round needs no new
@@ -73,9 +83,10 @@ impl<T: Sync> Gateway<T> {
             return Ok(None);
         };
         Ok(Some(match round.waits {
-            Waits::Approval { key, id } => {
+            Waits::Approval { key, id, since } => {
                 let approval: Option<Approval> = self.ledger.get(&key).await?;
-                Paused::ForApproval(approval.filter(|approval| approval.id == id).map(Box::new))
+                let approval = approval.filter(|approval| approval.id == id).map(Box::new);
+                Paused::ForApproval(approval, Timestamp::now().duration_since(since).unsigned_abs())
             }
             Waits::Server { state, pin } => {
                 call.continue_with(Continuation { call: round.call, pin, unused: true.into() });

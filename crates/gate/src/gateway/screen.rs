@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::Gateway;
 use super::confirm::Authorization;
+use super::observing::WOULD_WITHHOLD;
 use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
 use crate::ledger::{Decision, Event, LastRead, RaisedRead, Releases, Withheld};
 use crate::quarantine::{Findings, Handling, Means, Screening};
@@ -70,6 +71,7 @@ impl<T: Sync> Gateway<T> {
             had_effects: *has_effects,
             fence: tool.rules.fence && !tool.is_called_by_page(call),
             feeds_page: tool.feeds_page(call),
+            is_paged: call.host_pages_results(),
             ..Handling::new(call.route(), &tool.rules)
         };
         let read = Read { origin: call.tool(), arguments: call.arguments(), checked_links };
@@ -150,6 +152,8 @@ impl<T: Sync> Gateway<T> {
                 findings.tally.raised.push(passage);
             }
         }
+        findings.is_observed =
+            findings.tally.verdict != Verdict::Allow && self.is_observing().await?;
         Ok(findings)
     }
 
@@ -191,6 +195,10 @@ impl<T: Sync> Gateway<T> {
             self.ledger.suspect(&self.agent, raised).await?;
         }
         if tally.blocked.is_empty() {
+            return Ok(raised);
+        }
+        if findings.is_observed {
+            self.record_observed(read.origin, WOULD_WITHHOLD);
             return Ok(raised);
         }
         let whose = Event::new(&self.agent, &self.server, read.origin, Decision::Screened, "");

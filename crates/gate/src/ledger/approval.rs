@@ -122,6 +122,12 @@ pub enum Concern {
 
 impl Concern {
     /// For the audit trail.
+    pub(crate) fn labels(all: &[Self]) -> String {
+        let mut labels: Vec<_> = all.iter().map(Self::label).collect();
+        labels.dedup();
+        labels.join(", ")
+    }
+
     fn label(&self) -> &'static str {
         match self {
             Self::Sensitive => "sensitive",
@@ -181,13 +187,7 @@ impl Approval {
         format!("{}/{call_digest}", digest(&[agent]))
     }
 
-    fn summary(&self) -> String {
-        let mut labels: Vec<_> = self.concerns.iter().map(Concern::label).collect();
-        labels.dedup();
-        labels.join(", ")
-    }
-
-    fn event(&self, decision: Decision, reason: &str) -> Event {
+    pub(super) fn event(&self, decision: Decision, reason: &str) -> Event {
         let event = Event::new(&self.agent, &self.server, &self.tool, decision, reason);
         Event { call: Some(self.id.clone()), ..event }
     }
@@ -323,7 +323,7 @@ impl Ledger {
                 return Ok(None);
             }
             transaction.set(&draft.key, &draft)?;
-            transaction.record(draft.event(Decision::Asked, &draft.summary()));
+            transaction.record(draft.event(Decision::Asked, &Concern::labels(&draft.concerns)));
             if transaction.commit().await? {
                 return Ok(Some(draft));
             }

@@ -238,8 +238,7 @@ impl Ledger {
     pub async fn allow(&self, grant: &Grant) -> Result<()> {
         loop {
             let mut transaction = self.begin();
-            transaction.record(grant.event(Decision::Granted, &grant.to_string(), &grant.by));
-            transaction.grant(grant).await?;
+            transaction.allow(grant).await?;
             if transaction.commit().await? {
                 return Ok(());
             }
@@ -289,6 +288,11 @@ impl Ledger {
 }
 
 impl Transaction<'_> {
+    pub(super) async fn allow(&mut self, grant: &Grant) -> Result<()> {
+        self.record(grant.event(Decision::Granted, &grant.to_string(), &grant.by));
+        self.grant(grant).await
+    }
+
     pub(super) async fn grant(&mut self, grant: &Grant) -> Result<()> {
         // Giving the same again renews it, and a record is read before it is replaced.
         self.get::<Grant>(&grant.key()).await?;

@@ -6,6 +6,7 @@ use serde::Serialize;
 use super::Ledger;
 use super::approval::{Approval, Choice};
 use super::grant::{Grant, GrantState};
+use super::observation::{Observation, Proposal};
 use super::pin::Pins;
 use super::suspicion::Suspicion;
 use super::upgrade::Upgrade;
@@ -13,6 +14,8 @@ use super::withheld::Withheld;
 use crate::json::digest;
 use crate::store::Result;
 
+/// Nobody would go through more at one sitting. The next ones move up as these are settled.
+const MAX_PROPOSED: usize = 20;
 const STILL_PAUSED: &str = "Its grants stay paused, as it has read more flagged text since.";
 
 /// What a person can act on now.
@@ -27,6 +30,10 @@ pub struct Inbox {
     pub withheld: Vec<Withheld>,
     /// Agents whose grants are paused.
     pub suspects: Vec<Suspicion>,
+    /// Agents that are not yet protected.
+    pub observations: Vec<Observation>,
+    /// The grants that would have spared observed agents the most questions.
+    pub proposals: Vec<Proposal>,
     /// Every grant, with its state.
     pub grants: Vec<(Grant, GrantState)>,
     /// Every server's tools.
@@ -41,6 +48,7 @@ pub enum Item<'a> {
     Upgrade(&'a Upgrade),
     Withheld(&'a Withheld),
     Suspect(&'a Suspicion),
+    Proposal(&'a Proposal),
     Grant(&'a Grant),
 }
 
@@ -73,6 +81,7 @@ impl Inbox {
             .chain(self.upgrades.iter().map(Item::Upgrade))
             .chain(self.withheld.iter().map(Item::Withheld))
             .chain(self.suspects.iter().map(Item::Suspect))
+            .chain(self.proposals.iter().map(Item::Proposal))
             .chain(self.grants.iter().map(|(grant, _)| Item::Grant(grant)))
     }
 }
@@ -88,6 +97,7 @@ impl Item<'_> {
             Self::Upgrade(upgrade) => key_of((&upgrade.server_id, upgrade.offers())),
             Self::Withheld(withheld) => key_of((&withheld.id, withheld.at)),
             Self::Suspect(suspicion) => key_of(suspicion),
+            Self::Proposal(proposal) => key_of(proposal.key()),
             Self::Grant(grant) => key_of(grant),
         }
     }
@@ -109,11 +119,15 @@ impl Item<'_> {
             Self::Suspect(_) => {
                 fixed(&[("resume", "These passages are harmless: resume its grants")])
             }
+            Self::Proposal(_) => {
+                fixed(&[("dismiss", "No: let such calls ask"), ("allow", "Allow this for 30 days")])
+            }
             Self::Grant(grant) => {
                 let targets = grant.allowance().map(|it| &it.targets).filter(|all| all.len() > 1);
+                let whole = if targets.is_some() { "Revoke all" } else { "Revoke" };
                 let each =
                     targets.into_iter().flatten().map(|it| (it.id(), format!("Revoke only: {it}")));
-                [("revoke".into(), "Revoke".into())].into_iter().chain(each).collect()
+                [("revoke".into(), whole.into())].into_iter().chain(each).collect()
             }
         }
     }
@@ -136,6 +150,8 @@ impl Ledger {
             approvals: self.pending().await?,
             upgrades: pins.iter().flat_map(Upgrade::all).collect(),
             withheld: self.withheld().await?,
+            observations: self.observations().await?,
+            proposals: self.proposals().await?.into_iter().take(MAX_PROPOSED).collect(),
             grants: self.grants().await?.into_iter().map(with_state).collect(),
             suspects,
             pins,
@@ -171,6 +187,12 @@ impl Ledger {
                 true => "Resumed.".into(),
                 false => STILL_PAUSED.into(),
             }),
+            Item::Proposal(proposal) if word == "allow" => {
+                self.settle(proposal, Some(by)).await?.then(|| "Allowed.".into())
+            }
+            Item::Proposal(proposal) => {
+                self.settle(proposal, None).await?.then(|| "Dismissed.".into())
+            }
             Item::Grant(grant) => {
                 let target = (word != "revoke").then_some(word);
                 self.revoke(grant, target, by).await?.map(|ended| format!("Revoked {ended}."))

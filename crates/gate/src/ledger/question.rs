@@ -1,9 +1,8 @@
-//! How an approval is put to a person: the same words in a form, a terminal and the console.
+//! The whole of a question, in the words that a terminal, the console and a roomy form share.
 
 use std::fmt::{self, Write};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use super::{Approval, Choice, Concern, Provenance, RaisedRead, ShownTarget, Standing};
 use crate::visible::shortened;
@@ -79,44 +78,6 @@ impl Approval {
             }
             Choice::Allow => format!("Allow {offer} (30 days)"),
             Choice::ApproveAndResume => "Approve; the text is harmless, resume grants".into(),
-        }
-    }
-
-    /// The `message` and `requestedSchema` of an MCP form.
-    ///
-    /// The one field is required and has no default, because some hosts accept an empty form
-    /// without asking anyone. It uses `enum`, which every revision with forms understands.
-    pub fn form(&self) -> Value {
-        let titles: Vec<_> = self.choices.iter().map(|&choice| self.describe(choice)).collect();
-        let legend: Vec<_> =
-            self.choices.iter().zip(&titles).map(|(id, title)| format!("{id}: {title}")).collect();
-        let decision = json!({
-            "type": "string",
-            "title": "Decision",
-            "description": legend.join("\n"),
-            "enum": self.choices,
-            "enumNames": titles,
-        });
-        json!({
-            "message": self.question(),
-            "requestedSchema":
-                {"type": "object", "properties": {"decision": decision}, "required": ["decision"]},
-        })
-    }
-}
-
-impl Choice {
-    /// Reads a host's answer to [`Approval::form`]. Only an accepted, known value is a choice other
-    /// than `Deny`; `cancel` is no answer at all.
-    pub fn from_form(answer: &Value) -> Option<Self> {
-        let decision = &answer["content"]["decision"];
-        match answer["action"].as_str() {
-            Some("cancel") => None,
-            Some("accept") if decision.is_string() => {
-                let choice = Self::deserialize(decision).ok();
-                Some(choice.filter(|choice| *decision == choice.to_string()).unwrap_or(Self::Deny))
-            }
-            _ => Some(Self::Deny),
         }
     }
 }

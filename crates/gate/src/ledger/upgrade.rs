@@ -1,5 +1,7 @@
 //! Changes to a server's tools, gathered so that one answer settles them.
 
+use std::collections::{BTreeMap, HashSet};
+
 use serde_json::Value;
 
 use super::pin::{Pin, PinState, Pins};
@@ -52,7 +54,8 @@ impl Upgrade {
 
     /// Which tools are new, which gained powers and which gained text, a line for each.
     pub fn summary(&self) -> Vec<String> {
-        let [mut added, mut powers, mut text, mut other] = [const { Vec::new() }; 4];
+        let [mut added, mut text, mut other] = [const { Vec::new() }; 3];
+        let mut powers = BTreeMap::<_, Vec<_>>::new();
         for (name, pin) in &self.tools {
             let parse = |json: &String| serde_json::from_str(json).ok().map(definition::in_order);
             let new = pin.offer.as_ref().and_then(|it| parse(&it.definition)).unwrap_or_default();
@@ -63,7 +66,7 @@ impl Upgrade {
             };
             let (gained, has_new_text) = (powers_gained(&old, &new), has_new_text(&old, &new));
             if !gained.is_empty() {
-                powers.push(format!("{name} ({})", listed(&gained)));
+                powers.entry(listed(&gained)).or_default().push(name.clone());
             }
             match (has_new_text, gained.is_empty()) {
                 (true, _) => text.push(name),
@@ -71,9 +74,11 @@ impl Upgrade {
                 (false, false) => {}
             }
         }
+        // Tools that gained the same are named together.
+        let powers = powers.iter().map(|(gained, names)| format!("{} ({gained})", listed(names)));
         let lines = [
             ("New tools", added),
-            ("Gained powers", powers),
+            ("Gained powers", powers.collect()),
             ("Gained text", text),
             ("Changed otherwise", other),
         ];
@@ -92,7 +97,7 @@ fn powers_gained(old: &Value, new: &Value) -> Vec<String> {
     let hints = [
         ("readOnlyHint", true, "would run unasked", "now writes"),
         ("destructiveHint", false, "", "may now destroy data"),
-        ("openWorldHint", false, "would skip the link rule", "now reaches outside"),
+        ("openWorldHint", false, "would take any link unasked", "now reaches outside"),
     ];
     let hints = hints.into_iter().map(|(hint, mild, gained, lost)| {
         match [old, new].map(|tool| tool["annotations"][hint] == mild) {
@@ -110,7 +115,7 @@ fn powers_gained(old: &Value, new: &Value) -> Vec<String> {
 
 /// Whether `new` has prose for the model that `old` lacks.
 fn has_new_text(old: &Value, new: &Value) -> bool {
-    let known: std::collections::HashSet<_> = crate::json::strings(old).into_iter().collect();
+    let known: HashSet<_> = crate::json::strings(old).into_iter().collect();
     crate::json::strings(new).iter().any(|text| text.contains(' ') && !known.contains(text))
 }
 

@@ -23,6 +23,8 @@ pub struct Handling {
     pub mask_credentials: bool,
     /// Whether an app's page draws its `structuredContent`, which then stays beside the fence.
     pub feeds_page: bool,
+    /// Whether the host has the model read a long text in pages.
+    pub is_paged: bool,
     /// Whether it is the result of a call with side effects.
     pub had_effects: bool,
 }
@@ -32,7 +34,15 @@ impl Handling {
         let ToolRules { scan, fence, mask_credentials, .. } = *rules;
         // A page needs the keys that are written into it, such as a map's.
         let mask_credentials = mask_credentials && route != Route::AppPage;
-        Self { route, scan, fence, mask_credentials, feeds_page: false, had_effects: false }
+        Self {
+            route,
+            scan,
+            fence,
+            mask_credentials,
+            feeds_page: false,
+            is_paged: false,
+            had_effects: false,
+        }
     }
 }
 
@@ -58,9 +68,21 @@ pub struct Screening<'a> {
 /// What scanning a message found.
 pub struct Findings {
     pub tally: Tally,
+    /// Whether it is only recorded, and the message passes as if it were clean.
+    pub is_observed: bool,
     parts: Vec<Judgement>,
     rest: Option<Replacements>,
     rest_verdict: Verdict,
+}
+
+impl Findings {
+    fn in_force(mut self) -> Self {
+        if self.is_observed {
+            self.parts.fill_with(Judgement::default);
+            (self.rest, self.rest_verdict) = (Some(Replacements::new()), Verdict::Allow);
+        }
+        self
+    }
 }
 
 impl<'a> Screening<'a> {
@@ -127,7 +149,7 @@ impl<'a> Screening<'a> {
         let rest = inspector.value(&self.rest, surface(instructs || asks), warn_in_place);
         let rest_verdict = inspector.tally.verdict;
         let parts = inspector.parts(&self.parts, surface(instructs));
-        Findings { tally: inspector.tally, parts, rest, rest_verdict }
+        Findings { tally: inspector.tally, is_observed: false, parts, rest, rest_verdict }
     }
 
     /// About how many bytes it has.
@@ -156,13 +178,13 @@ impl<'a> Screening<'a> {
 
     /// Builds what the model may see.
     pub fn finish(mut self, findings: Findings) -> Screened {
-        let mark = self.markers.issue();
+        let findings = findings.in_force();
         // Neither binary data nor every shape of JSON has a place for a placeholder.
         let mut judged = self.parts.iter().zip(&findings.parts);
         let blocks_binary =
             judged.any(|(part, it)| part.is_binary() && it.verdict == Verdict::Block);
         if blocks_binary || findings.rest.is_none() {
-            let refusal = self.refusal(findings.tally.categories, &mark);
+            let refusal = self.refusal(findings.tally.categories);
             return self.withhold(&refusal, &findings.tally);
         }
         if self.parts.iter().any(|part| matches!(part.form, Form::Uninspectable)) {
@@ -172,7 +194,7 @@ impl<'a> Screening<'a> {
 
         let to_announce = self.verdict_to_announce(&findings);
         let is_refusal = self.is_refusal(&findings.parts);
-        let parts = self.presented(findings.parts, &mark);
+        let parts = self.presented(findings.parts);
         parts::put_back(&mut self.rest, self.handling.route, self.is_error, parts);
         if let Some(mut replacements) = findings.rest.filter(|all| !all.is_empty()) {
             let mut indices = 0..;
@@ -193,7 +215,7 @@ impl<'a> Screening<'a> {
 
     /// What may be shown of each part, for a message that has nothing else.
     pub fn into_texts(mut self, findings: Findings) -> Vec<String> {
-        let parts = self.presented(findings.parts, &self.markers.issue());
+        let parts = self.presented(findings.in_force().parts);
         parts.into_iter().map(|part| part.text).collect()
     }
 
@@ -244,11 +266,11 @@ impl<'a> Screening<'a> {
     }
 
     /// Takes the parts, each withheld, redacted or fenced as its judgement says.
-    fn presented(&mut self, judgements: Vec<Judgement>, mark: &str) -> Vec<Part> {
-        let mut parts = std::mem::take(&mut self.parts);
+    fn presented(&mut self, judgements: Vec<Judgement>) -> Vec<Part> {
+        let (mut parts, mark) = (std::mem::take(&mut self.parts), self.markers.for_fence());
         for (part, judgement) in parts.iter_mut().zip(judgements) {
             if judgement.is_withheld() {
-                part.text = self.after_ran(&self.refusal(judgement.categories, mark));
+                part.text = self.after_ran(&self.refusal(judgement.categories));
                 continue;
             }
             let notices = self.notices(&judgement);
@@ -256,7 +278,8 @@ impl<'a> Screening<'a> {
                 part.text = redacted;
             }
             if self.is_fenced(part) {
-                part.text = fence::around(&part.text, self.source, &notices, mark);
+                let pieces = fence::pieces(&part.text, self.handling.is_paged);
+                part.text = fence::around(&pieces, self.source, &notices, &mark);
             }
         }
         parts
@@ -271,8 +294,8 @@ impl<'a> Screening<'a> {
         warning.into_iter().chain(self.masked.then(|| fence::MASKED.into())).collect()
     }
 
-    fn refusal(&self, found: Categories, mark: &str) -> String {
-        fence::refusal(self.source, found, mark, self.way_out)
+    fn refusal(&self, found: Categories) -> String {
+        fence::refusal(self.source, found, &self.markers.issue(), self.way_out)
     }
 
     /// A model that reads a refusal as a failure would repeat the call's effects.

@@ -99,7 +99,7 @@ impl Allowed {
     }
 
     /// How a sentence names it: the words that lead up to it, and the thing itself.
-    pub(crate) fn phrase(&self) -> (String, String) {
+    pub fn phrase(&self) -> (String, String) {
         let (lead, thing) = match self {
             Self::Folder(path) => ("under".into(), folders::shown(path)),
             Self::File(path) => ("of".into(), folders::shown(path)),

@@ -1,10 +1,11 @@
 //! Puts the gate's question to a person: in the host's form if it has them, else outside the host.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use guardrails_gate::ledger::{Approval, Choice, HOST_FORM};
+use guardrails_gate::ledger::{Approval, FormAnswer, FormRoom};
 use guardrails_gate::{Confirmer, Reply};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::Session;
@@ -13,6 +14,9 @@ use super::requests::Awaited;
 use crate::protocol::{self, META_CAPABILITIES};
 use crate::{Outbox, ToHost};
 
+/// How often a call checks that a console is still on screen, where no browser can be opened.
+const WATCH_POLL: Duration = Duration::from_secs(1);
+
 /// How a session reaches a person.
 #[derive(Clone, Default)]
 pub struct Asking {
@@ -20,9 +24,9 @@ pub struct Asking {
     pub avoid_forms: bool,
     /// For when no form is used.
     pub notifier: Option<Arc<dyn Notifier>>,
-    /// Where a person can answer outside the host, for the result of a call that is pending.
-    pub directions: String,
-    /// Added to that when a form went unanswered.
+    /// Says where a person can answer outside the host, for the result of a call that is pending.
+    pub directions: Option<fn(&Approval) -> String>,
+    /// Comes before that when a form went unanswered.
     pub unanswered_form: String,
 }
 
@@ -31,8 +35,22 @@ pub trait Notifier: Send + Sync {
     /// Brings `approval` to a person's notice, as by opening a page. It must not block.
     fn notify(&self, approval: &Approval);
 
-    /// What was done to that end, for the result of a call that is pending.
-    fn directions(&self) -> &str;
+    /// Opens the page for `approval` at once, since the person asked for it.
+    fn show(&self, approval: &Approval);
+
+    /// Whether a page can be opened, as far as is known.
+    fn has_browser(&self) -> watch::Receiver<bool>;
+}
+
+impl Asking {
+    /// Returns whether there is a console to show `approval` in.
+    pub(super) fn show(&self, approval: &Approval) -> bool {
+        self.notifier.as_ref().inspect(|notifier| notifier.show(approval)).is_some()
+    }
+
+    fn has_browser(&self) -> bool {
+        self.notifier.as_ref().is_some_and(|notifier| *notifier.has_browser().borrow())
+    }
 }
 
 /// The way that one call's question takes.
@@ -59,7 +77,41 @@ impl Exchange {
         } else {
             (AskVia::Request, self.session.requests().offers_forms)
         };
-        if has_forms && !self.session.asking.avoid_forms { form } else { AskVia::Outside }
+        let avoids_forms = self.session.asking.avoid_forms || self.is_in_console;
+        if has_forms && !avoids_forms { form } else { AskVia::Outside }
+    }
+
+    pub fn form_room(&self) -> FormRoom {
+        FormRoom { rows: self.form_rows(), has_console: self.session.asking.has_browser() }
+    }
+
+    /// What was done to reach a person, and what the model should do now.
+    pub fn directions_for(&self, approval: &Approval) -> String {
+        let asking = &self.session.asking;
+        let done = match self.ask_via() {
+            AskVia::Request | AskVia::NextRound => &asking.unanswered_form,
+            AskVia::Outside if asking.notifier.is_none() => "",
+            AskVia::Outside if asking.has_browser() => {
+                "A page was opened in the user's browser, where they can answer."
+            }
+            AskVia::Outside => "No browser could be opened to ask in.",
+        };
+        let next = asking.directions.map(|directions| directions(approval)).unwrap_or_default();
+        format!("{done} {next}").trim().into()
+    }
+
+    /// Waits for an answer from the console or `review`, unless it is clear that nobody will see
+    /// the question.
+    async fn wait_outside(&self) {
+        let ledger = self.session.gateway.ledger();
+        if let Some(notifier) = &self.session.asking.notifier {
+            let _ = notifier.has_browser().wait_for(|has_browser| !has_browser).await;
+            while let Ok(Some(_)) = ledger.last_watched().await {
+                tokio::time::sleep(WATCH_POLL).await;
+            }
+        } else if ledger.is_shared() {
+            std::future::pending().await
+        }
     }
 }
 
@@ -68,18 +120,23 @@ impl Confirmer for Exchange {
         let Exchange { session, outbox, cancel, .. } = self;
         self.end_host_turn();
         let asked = async {
-            match (self.ask_via(), &session.asking.notifier) {
-                (AskVia::NextRound, _) => {}
-                // A task of its own, because the form outlives this call's wait.
-                (AskVia::Request, _) => {
-                    let _ =
-                        tokio::spawn(show_form(session.clone(), approval.clone(), outbox.clone()))
-                            .await;
+            match self.ask_via() {
+                AskVia::NextRound => {}
+                AskVia::Request => {
+                    let form = show_form(
+                        session.clone(),
+                        approval.clone(),
+                        self.form_room(),
+                        outbox.clone(),
+                    );
+                    // A task of its own, because the form outlives this call's wait.
+                    if tokio::spawn(form).await.is_ok_and(|is_in_console| is_in_console) {
+                        self.wait_outside().await;
+                    }
                 }
-                (AskVia::Outside, None) if !session.gateway.ledger().is_shared() => {}
-                (AskVia::Outside, notifier) => {
-                    notifier.iter().for_each(|notifier| notifier.notify(approval));
-                    std::future::pending::<()>().await;
+                AskVia::Outside => {
+                    session.asking.notifier.iter().for_each(|notifier| notifier.notify(approval));
+                    self.wait_outside().await;
                 }
             }
         };
@@ -94,24 +151,17 @@ impl Confirmer for Exchange {
     fn can_ask(&self) -> bool {
         self.ask_via() != AskVia::Outside || self.session.asking.avoid_forms
     }
-
-    fn directions(&self) -> String {
-        let Asking { notifier, directions, unanswered_form, .. } = &self.session.asking;
-        match self.ask_via() {
-            AskVia::Outside => {
-                let done = notifier.as_ref().map_or("", |notifier| notifier.directions());
-                format!("{done} {directions}").trim().into()
-            }
-            AskVia::Request | AskVia::NextRound => {
-                format!("{directions} {unanswered_form}").trim().into()
-            }
-        }
-    }
 }
 
 /// Shows a form and records its answer, however late. It is taken down when the approval is settled
-/// another way, or when a repeated call shows it afresh.
-async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
+/// another way, or when a repeated call shows it afresh. Returns whether the person went on to the
+/// console.
+async fn show_form(
+    session: Arc<Session>,
+    approval: Approval,
+    room: FormRoom,
+    outbox: Outbox,
+) -> bool {
     let (answered, answer) = oneshot::channel();
     let replaced = Arc::new(CancellationToken::new());
     let id = {
@@ -123,8 +173,8 @@ async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
         requests.awaited_from_host.insert(id, Awaited::ByGateway(answered));
         id
     };
-    let _ = outbox.send(ToHost::form(id, &approval)).await;
-    let ledger = session.gateway.ledger();
+    let _ = outbox.send(ToHost::form(id, &approval, room)).await;
+    let (ledger, shown) = (session.gateway.ledger(), Instant::now());
     let answer = tokio::select! {
         biased;
         answer = answer => answer.ok(),
@@ -138,17 +188,17 @@ async fn show_form(session: Arc<Session>, approval: Approval, outbox: Outbox) {
         requests.forms.retain(|_, form| !Arc::ptr_eq(form, &replaced));
         requests.outbox(None, true)
     };
-    match answer.map(|reply| reply.ok().as_ref().and_then(Choice::from_form)) {
-        Some(Some(choice)) => {
-            if let Err(error) = ledger.answer(&approval, choice, HOST_FORM).await {
-                tracing::error!(%error, "cannot record the answer to a form");
-            }
-        }
-        // Dismissed, or the host failed to show it: the approval stays pending.
-        Some(None) => {}
+    match answer {
+        Some(Ok(answer)) => match ledger.answer_form(&approval, &answer, shown.elapsed()).await {
+            Ok(answer) => return answer == FormAnswer::Show && session.asking.show(&approval),
+            Err(error) => tracing::error!(%error, "cannot record the answer to a form"),
+        },
+        // The host failed to show it, and the approval stays pending.
+        Some(Err(_)) => {}
         None => {
             let outbox = later_outbox.filter(|_| outbox.is_closed()).unwrap_or(outbox);
             let _ = outbox.send(ToHost::form_withdrawn(id)).await;
         }
     }
+    false
 }

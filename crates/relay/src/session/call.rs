@@ -1,7 +1,7 @@
 //! Takes a host's request through the gate, in as many rounds as the person and the server need.
 
 use guardrails_gate::json::remove;
-use guardrails_gate::ledger::{Choice, HOST_FORM};
+use guardrails_gate::ledger::FormAnswer;
 use guardrails_gate::store::StoreError;
 use guardrails_gate::{
     Call, NoReply, Outcome, Paused, Permit, Refusal, Route, RpcError, Tools, Untrusted,
@@ -64,7 +64,8 @@ impl Exchange {
             return Ok(self.reply(&call, Outcome::Failed(why)));
         }
         self.check_headers(&call).inspect_err(|_| self.record_if_call("header mismatch"))?;
-        self.invoke(call.with_apps_shown(self.host_shows_apps())).await
+        let call = call.with_apps_shown(self.host_shows_apps());
+        self.invoke(call.with_results_paged(self.host_pages_results())).await
     }
 
     /// A request that calls no tool, with the parameters that the agent may have chosen.
@@ -129,7 +130,7 @@ impl Exchange {
     }
 
     /// Acts on the state and answers that a repeated call brings, and leaves only the server's own
-    /// in the request. Says whether the person dismissed our form.
+    /// in the request. Says whether our form came back undecided.
     async fn resume(&mut self, call: &mut Call) -> Result<bool, RpcError> {
         let (gateway, params) = (&self.session.gateway, &mut self.request.params);
         let Some(handle) = remove(params, "requestState").filter(|state| !state.is_null()) else {
@@ -150,14 +151,16 @@ impl Exchange {
                 }
                 Ok(false)
             }
-            Some(Paused::ForApproval(approval)) => {
+            Some(Paused::ForApproval(approval, shown_for)) => {
                 let responses = remove(params, "inputResponses").unwrap_or_default();
                 let Some((approval, answer)) = approval.zip(responses.get(OUR_FORM)) else {
                     return Ok(false);
                 };
-                let Some(choice) = Choice::from_form(answer) else { return Ok(true) };
-                gateway.ledger().answer(&approval, choice, HOST_FORM).await.map_err(unrecorded)?;
-                Ok(false)
+                let answer = gateway.ledger().answer_form(&approval, answer, shown_for).await;
+                let answer = answer.map_err(unrecorded)?;
+                self.is_in_console =
+                    answer == FormAnswer::Show && self.session.asking.show(&approval);
+                Ok(answer != FormAnswer::Decided)
             }
         }
     }
@@ -174,7 +177,16 @@ impl Exchange {
             {
                 let handle =
                     gateway.pause_for_approval(&call, &approval).await.map_err(unrecorded)?;
-                Ok(ToHost::form_for_next_round(self.request.id.clone(), &approval, &handle))
+                Ok(ToHost::form_for_next_round(
+                    self.request.id.clone(),
+                    &approval,
+                    self.form_room(),
+                    &handle,
+                ))
+            }
+            Outcome::Pending { approval, .. } => {
+                let directions = self.directions_for(&approval);
+                Ok(self.reply(&call, Outcome::Pending { approval, directions }))
             }
             outcome => Ok(self.reply(&call, outcome)),
         }

@@ -20,6 +20,8 @@ pub struct Exchange {
     pub cancel: Cancel,
     /// Those of a modern request over HTTP, which repeat some of a call's arguments.
     pub headers: Option<HeaderMap>,
+    /// Whether the person has left the form for the console.
+    pub is_in_console: bool,
     /// Whether the session knows the request by the host's id.
     is_registered: bool,
     host_turn: Mutex<Option<OwnedMutexGuard<()>>>,
@@ -42,6 +44,7 @@ impl Exchange {
             outbox,
             cancel,
             headers: None,
+            is_in_console: false,
             is_registered,
             host_turn,
             server_turn,

@@ -7,6 +7,7 @@ mod asking;
 mod call;
 mod exchange;
 mod from_server;
+mod host;
 mod listing;
 mod requests;
 
