@@ -115,7 +115,7 @@ impl Config {
         toml::from_str(&text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             let (line, message) = (before.matches('\n').count() + 1, error.message().trim_end());
-            let hint = suggestion(message).map(|name| format!("; did you mean `{name}`?"));
+            let hint = hint(message);
             let message = visible_lines(message);
             anyhow!("{}:{line}: {message}{}", path.display(), hint.unwrap_or_default())
         })
@@ -154,13 +154,21 @@ impl Config {
     }
 }
 
-/// The nearest of the names that serde lists after an unknown one.
-fn suggestion(message: &str) -> Option<&str> {
+/// What to do about the unknown name in one of serde's messages, which lists the known ones after it.
+fn hint(message: &str) -> Option<String> {
     let mut names = message.strip_prefix("unknown ")?.split('`').skip(1).step_by(2);
-    let unknown = names.next()?.to_lowercase();
-    let ranked = names.map(|name| (strsim::jaro_winkler(&unknown, name), name));
-    ranked
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .filter(|(likeness, _)| *likeness > 0.7)
-        .map(|best| best.1)
+    let unknown = names.next()?;
+    let is_in = |keys: &str| {
+        message.starts_with("unknown field") && keys.split(' ').any(|key| key == unknown)
+    };
+    if is_in("tier roles local allow_when ask_when deny_when") {
+        return Some(format!("; `{unknown}` belongs under [servers.NAME.tools.TOOL]"));
+    }
+    if is_in("confirm fence scan mask_credentials hosts tools") {
+        return Some(format!("; `{unknown}` belongs under [servers.NAME]"));
+    }
+    let ranked = names.map(|name| (strsim::jaro_winkler(&unknown.to_lowercase(), name), name));
+    let (_, nearest) =
+        ranked.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(likeness, _)| *likeness > 0.7)?;
+    Some(format!("; did you mean `{nearest}`?"))
 }

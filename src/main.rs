@@ -7,6 +7,7 @@ mod runtime;
 mod served;
 mod setup;
 mod stdio_gateway;
+mod table;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -51,6 +52,10 @@ enum Command {
     Uninstall(commands::uninstall::Args),
     /// Guard Claude Code's own tools; `install --hooks` has it run this
     Hook(commands::hook::Args),
+    /// Show each host's servers, when they last ran, and today's calls
+    Status(commands::status::Args),
+    /// Start each guarded server as its host would, and say how to mend what is wrong
+    Doctor(commands::doctor::Args),
     /// Answer pending calls, accept tool changes and release withheld text
     Review(commands::review::Args),
     /// Let calls to a folder, site or value run unasked, as for an unattended run
@@ -76,6 +81,8 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Token(args)) => commands::token::run(args),
         Some(Command::Login(args)) => commands::login::run(args),
         Some(Command::Logout(args)) => commands::logout::run(args),
+        Some(Command::Status(args)) => commands::status::run(args),
+        Some(Command::Doctor(args)) => commands::doctor::run(args),
         Some(Command::Review(args)) => commands::review::run(args),
         Some(Command::Allow(args)) => commands::allow::run(args),
         Some(Command::Tools(args)) => commands::tools::run(args),

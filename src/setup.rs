@@ -38,6 +38,14 @@ impl Setup {
         Ok(Self { home, config, policy_file })
     }
 
+    /// Which policy is in force, for a person.
+    pub fn describe_policy(&self) -> String {
+        match self.policy_file.exists() {
+            true => format!("{} is valid", self.policy_file.display()),
+            false => format!("there is no {}, so every guard is on", self.policy_file.display()),
+        }
+    }
+
     /// Opens the ledger that all of this user's gateways, or all replicas, share.
     pub async fn ledger(&self) -> anyhow::Result<Ledger> {
         Ledger::open(Arc::new(self.store().await?)).await.context("cannot read the database")

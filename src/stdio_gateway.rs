@@ -1,5 +1,6 @@
 //! Runs a gateway on standard input and output, for `wrap` and for the desk.
 
+use std::io::{BufRead, BufReader, IsTerminal, Read, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,11 +10,15 @@ use guardrails_gate::Gateway;
 use guardrails_gate::ledger::Approval;
 use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream};
+use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use crate::allow_command;
 use guardrails_console::Tabs;
 
+/// How long, and for how much, a gateway that cannot start listens to its host.
+const OPENING_WAIT: Duration = Duration::from_secs(1);
+const MAX_OPENING_BYTES: u64 = 1 << 20;
 const LAST_FLUSH: Duration = Duration::from_secs(2);
 
 /// Where a person is asked.
@@ -69,4 +74,31 @@ fn directions(approval: &Approval) -> String {
          user to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
         allow.unwrap_or_default()
     )
+}
+
+/// Answers the host's opening requests with why the gateway cannot start. A host shows that, while
+/// of a process that just ends it says only that the connection closed.
+pub fn tell_host(error: &anyhow::Error) {
+    if std::io::stdin().is_terminal() {
+        return;
+    }
+    let message =
+        format!("Guardrails Kit cannot start: {error:#}. Run `mcp-guardrails-kit doctor`.");
+    let (sender, requests) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let lines =
+            BufReader::new(std::io::stdin().take(MAX_OPENING_BYTES)).lines().map_while(Result::ok);
+        lines
+            .filter_map(|line| serde_json::from_str::<Value>(&line).ok())
+            .try_for_each(|it| sender.send(it))
+    });
+    // A host that is refused `server/discover` tries `initialize` next.
+    while let Ok(request) = requests.recv_timeout(OPENING_WAIT) {
+        let error = json!({"code": -32603, "message": message});
+        let reply = json!({"jsonrpc": "2.0", "id": request["id"], "error": error});
+        let is_sent = !request["id"].is_null() && writeln!(std::io::stdout(), "{reply}").is_ok();
+        if !is_sent || request["method"] != "server/discover" {
+            return;
+        }
+    }
 }

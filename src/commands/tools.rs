@@ -3,17 +3,15 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anstyle::Style;
+use guardrails_gate::Ledger;
 use guardrails_gate::ledger::{Grant, GrantState, Inbox, Observation, PinState, Pins};
 use guardrails_gate::policy::{Reason, Tier};
-use guardrails_gate::{Ledger, visible};
 use serde::Serialize;
 
 use crate::runtime;
 use crate::setup::{PolicyArg, Setup};
+use crate::table::table;
 use guardrails_hosts::{self as hosts, Configured};
-
-const HEADING: Style = Style::new().bold();
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-guardrails-kit tools --json")]
@@ -156,28 +154,4 @@ impl Report {
             .map(|row| [row.host.into(), row.name.clone(), row.status.to_string()]);
         table(out, "Your hosts", ["HOST", "SERVER", "STATUS"], hosts)
     }
-}
-
-/// Prints nothing if there are no rows.
-fn table<const N: usize>(
-    out: &mut impl Write,
-    title: &str,
-    header: [&str; N],
-    rows: impl Iterator<Item = [String; N]>,
-) -> io::Result<()> {
-    let rows = rows.map(|row| row.map(|cell| visible(&cell).into_owned()));
-    let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
-    if rows.len() == 1 {
-        return Ok(());
-    }
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count().min(64)).max().unwrap_or_default()
-    });
-    writeln!(out, "{HEADING}{}{HEADING:#}", visible(title))?;
-    for row in rows {
-        let line: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("  {cell:width$}")).collect();
-        writeln!(out, "{}", line.trim_end())?;
-    }
-    writeln!(out)
 }

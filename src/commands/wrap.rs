@@ -11,6 +11,7 @@ use guardrails_relay::Upstream;
 use guardrails_relay::stdio::{self, Launch};
 use url::Url;
 
+use super::doctor;
 use crate::setup::{PolicyArg, Setup};
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
@@ -53,6 +54,17 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let mut has_started = false;
+    let ended = guard(args, &mut has_started);
+    if let Err(error) = &ended
+        && !has_started
+    {
+        stdio_gateway::tell_host(error);
+    }
+    ended
+}
+
+fn guard(args: Args, has_started: &mut bool) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&args.policy)?;
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
     let url = args.url.as_deref().map(remote::parse_url).transpose()?;
@@ -91,6 +103,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         };
         match setup.ledger().await {
             Ok(ledger) => {
+                *has_started = true;
+                if std::env::var_os(doctor::ON_TRIAL).is_none() {
+                    // Only `status` reads this, so a failure must not stop the gateway.
+                    let _ = ledger.note_start(&args.agent, &name).await;
+                }
                 stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit, shutdown)
                     .await
             }

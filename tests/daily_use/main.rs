@@ -5,8 +5,11 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod doctor;
 mod form;
+mod observing;
 mod results;
+mod status;
 mod unattended;
 
 use common::*;
@@ -26,4 +29,19 @@ fn edit(path: &str) -> Value {
 /// The trail's events with this decision.
 fn events(home: &Home, decision: &str) -> Vec<Value> {
     home.log().into_iter().filter(|event| event["decision"] == decision).collect()
+}
+
+/// Gives Cursor these servers, and runs `install` with `options`.
+fn install(home: &Home, servers: Value, options: &[&str]) -> String {
+    std::fs::create_dir_all(home.path().join(".cursor")).unwrap();
+    std::fs::write(
+        home.path().join(".cursor/mcp.json"),
+        json!({"mcpServers": servers}).to_string(),
+    )
+    .unwrap();
+    home.stdout(&[&["install", "cursor", "--yes"], options].concat())
+}
+
+fn status(home: &Home) -> Value {
+    serde_json::from_str(&home.stdout(&["status", "--json"])).unwrap()
 }

@@ -33,6 +33,12 @@ impl Browser {
         !self.0.is_empty()
     }
 
+    /// The first of the commands whose program is installed.
+    pub fn installed(&self) -> Option<&str> {
+        let mut programs = self.0.iter().filter_map(|words| words.first());
+        programs.find(|program| which::which(program).is_ok()).map(String::as_str)
+    }
+
     /// Opens `link`. The error never holds the link.
     pub async fn open(&self, link: &str) -> anyhow::Result<()> {
         let mut outcome = Err(anyhow!("no graphical browser was found; set BROWSER to one"));

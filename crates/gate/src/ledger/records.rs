@@ -84,6 +84,11 @@ impl Transaction<'_> {
         }
         self.ledger.store.write(Batch { needs_sync: true, ..self.batch }).await
     }
+
+    /// The same, for changes that a power cut may lose.
+    pub async fn commit_unsynced(self) -> Result<bool> {
+        self.ledger.store.write(self.batch).await
+    }
 }
 
 impl Ledger {
