@@ -483,3 +483,32 @@ fn install_wraps_a_server_once_login_has_succeeded_also_if_it_needs_none() {
         assert!(read(&mut gateway).contains("ran with"));
     }
 }
+
+#[test]
+fn a_published_document_is_the_client_where_the_provider_reads_them() {
+    const ADDRESS: &str = "https://example.com/client.json";
+    let option = ["--client-metadata-url", ADDRESS];
+    for (is_supported, client) in [(true, ADDRESS), (false, "made")] {
+        let world = World::new();
+        world.provider().overrides =
+            vec![("client_id_metadata_document_supported", json!(is_supported))];
+        world.login(&option).unwrap();
+        assert_eq!(world.provider().authorization["client_id"], client);
+        world.pass(3600);
+        runs(&mut world.gateway());
+        assert!(world.provider().token_requests.iter().all(|form| form["client_id"] == client));
+    }
+
+    let world = World::new();
+    world.provider().overrides = vec![
+        ("client_id_metadata_document_supported", json!(true)),
+        ("registration_endpoint", Value::Null),
+    ];
+    assert!(world.login(&[]).unwrap_err().contains("--print-client-metadata"));
+    let plain = ["--client-metadata-url", "http://example.com/client.json"];
+    assert!(world.login(&plain).unwrap_err().contains("https address"));
+    let printed = world.home.stdout(&[&["login", "--print-client-metadata"], &option[..]].concat());
+    let document: Value = serde_json::from_str(&printed).unwrap();
+    assert_eq!(document["client_id"], ADDRESS);
+    assert_eq!(document["redirect_uris"], json!(["http://127.0.0.1/callback"]));
+}

@@ -9,13 +9,14 @@ use crate::runtime;
 use guardrails_console::Browser;
 use guardrails_hosts::home::Home;
 use guardrails_relay::remote::login::{Options, sign_in};
-use guardrails_relay::remote::{parse_url, secret_from};
+use guardrails_relay::remote::{ClientMetadataUrl, parse_url, secret_from};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  mcp-guardrails-kit login https://mcp.example.com/mcp")]
 pub struct Args {
     /// The server's URL, as `wrap --url` gets it
-    url: String,
+    #[arg(required_unless_present = "print_client_metadata")]
+    url: Option<String>,
     /// A scope to ask for [default: those that the server names]
     #[arg(long = "scope", value_name = "SCOPE")]
     scopes: Vec<String>,
@@ -25,6 +26,12 @@ pub struct Args {
     /// The environment variable that holds that client's secret
     #[arg(long, value_name = "ENV_VAR", requires = "client_id")]
     client_secret_env: Option<String>,
+    /// The https address of your Client ID Metadata Document, for providers that accept one
+    #[arg(long, value_name = "ADDRESS")]
+    client_metadata_url: Option<ClientMetadataUrl>,
+    /// Print the document to publish at that address, and do not sign in
+    #[arg(long, requires = "client_metadata_url")]
+    print_client_metadata: bool,
     /// The port of the redirect URI, http://127.0.0.1:PORT/callback [default: any free one]
     #[arg(long)]
     port: Option<u16>,
@@ -34,10 +41,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (server, home) = (parse_url(&args.url)?, Home::locate()?);
+    if let (true, Some(url)) = (args.print_client_metadata, &args.client_metadata_url) {
+        writeln!(io::stdout(), "{:#}", url.document(args.port.filter(|&port| port != 0)))?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (server, home) = (parse_url(&args.url.unwrap_or_default())?, Home::locate()?);
     let options = Options {
         client_id: args.client_id,
         client_secret: args.client_secret_env.as_deref().map(secret_from).transpose()?,
+        client_metadata_url: args.client_metadata_url,
         scopes: args.scopes,
         port: args.port.unwrap_or_default(),
         allow_private_addresses: args.allow_private_addresses,

@@ -19,6 +19,7 @@ use tokio::sync::{SetOnce, mpsc};
 use tokio::time::timeout;
 use url::Url;
 
+use super::ClientMetadataUrl;
 use super::authority::{Authority, unlogged};
 use super::stored::{Login, LoginFile};
 
@@ -26,7 +27,7 @@ const SERVER_PATIENCE: Duration = Duration::from_secs(30);
 const PERSON_PATIENCE: Duration = Duration::from_secs(600);
 /// The errors with which a modern server, having let us in, turns down a legacy handshake.
 const NO_HANDSHAKE: [i64; 4] = [-32020, -32022, -32601, -32602];
-const CLIENT_NAME: &str = "Guardrails Kit";
+pub(super) const CLIENT_NAME: &str = "Guardrails Kit";
 
 /// What the person chose.
 pub struct Options {
@@ -34,6 +35,8 @@ pub struct Options {
     pub client_id: Option<String>,
     /// That client's secret.
     pub client_secret: Option<String>,
+    /// Where they published a description of this client. Used if the provider supports that.
+    pub client_metadata_url: Option<ClientMetadataUrl>,
     /// With none, those that the server names are asked for.
     pub scopes: Vec<String>,
     /// Where the browser returns to; 0 for any free port.
@@ -80,7 +83,14 @@ async fn authorize(
     options: Options,
     visit: impl AsyncFnOnce(&Url),
 ) -> anyhow::Result<Login> {
-    let Options { client_id, client_secret, mut scopes, port, allow_private_addresses } = options;
+    let Options {
+        client_id,
+        client_secret,
+        client_metadata_url,
+        mut scopes,
+        port,
+        allow_private_addresses,
+    } = options;
     let authority = Authority::new(server, allow_private_addresses);
     let explain = |error: AuthError| anyhow!(authority.explain(&error));
     let mut manager = authority.manager(server).await.map_err(explain)?;
@@ -97,6 +107,9 @@ async fn authorize(
     let found = found.map_err(explain)?;
     let revocation = found.metadata.additional_fields.get("revocation_endpoint");
     let revocation_endpoint = revocation.and_then(|url| url.as_str()).map(String::from);
+    let reads_documents = (found.metadata.additional_fields)
+        .get("client_id_metadata_document_supported")
+        .is_some_and(|is_supported| is_supported == true);
     let store = InMemoryCredentialStore::new();
     manager.set_metadata(found.metadata);
     manager.set_credential_store(store.clone());
@@ -109,18 +122,29 @@ async fn authorize(
 
     let listener = TcpListener::bind(("127.0.0.1", port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
-    let redirect = format!("http://{}/callback", listener.local_addr()?);
-    let client = match client_id {
-        Some(id) => {
+    let redirect = redirect_uri(Some(listener.local_addr()?.port()));
+    // MCP's order of preference: a client registered beforehand, a document, registering now.
+    let client = match (client_id, client_metadata_url) {
+        (Some(id), _) => {
             let mut client = OAuthClientConfig::new(id, redirect);
             client.client_secret = client_secret;
             client
         }
-        None => match manager.register_client(CLIENT_NAME, &redirect, &scopes).await {
+        (None, Some(url)) if reads_documents => OAuthClientConfig::new(url.as_str(), redirect),
+        (None, url) => match manager.register_client(CLIENT_NAME, &redirect, &scopes).await {
             Err(_) if !found.source.is_discovered() => bail!(
                 "the server wants credentials but offers no OAuth; give `wrap` its key with \
                  --header-env"
             ),
+            Err(AuthError::RegistrationFailed(_)) if reads_documents => bail!(
+                "the authorization server did not register this client, but it accepts a Client \
+                 ID Metadata Document. Choose an https address of yours, publish there what \
+                 `mcp-guardrails-kit login --client-metadata-url ADDRESS --print-client-metadata` \
+                 prints, and sign in with that --client-metadata-url"
+            ),
+            Err(error @ AuthError::RegistrationFailed(_)) if url.is_some() => {
+                bail!("--client-metadata-url is not supported there, and {}", explain(error))
+            }
             registered => registered.map_err(explain)?,
         },
     };
@@ -147,6 +171,12 @@ async fn authorize(
         allow_private_addresses,
         wanted_scopes,
     })
+}
+
+/// Where the browser returns to.
+pub(super) fn redirect_uri(port: Option<u16>) -> String {
+    let port = port.map(|port| format!(":{port}")).unwrap_or_default();
+    format!("http://127.0.0.1{port}/callback")
 }
 
 /// What the browser brings back.

@@ -1,6 +1,7 @@
 //! A remote server, from its URL, its headers and the stored login.
 
 mod authority;
+mod client_metadata;
 pub mod login;
 mod stored;
 mod tokens;
@@ -13,6 +14,8 @@ use crate::http::client::{self, Endpoint};
 use anyhow::{anyhow, bail, ensure};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
+
+pub use client_metadata::ClientMetadataUrl;
 
 /// A part of a URL's path that is this long may be a secret key. Shorter ones are taken for words.
 const SHORTEST_KEY: usize = 16;
