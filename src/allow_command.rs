@@ -8,10 +8,7 @@ use guardrails_gate::targets::Allowed;
 pub fn for_offer(approval: &Approval) -> Option<String> {
     let offer =
         approval.offer.as_ref().filter(|it| !it.targets.is_empty() && approval.diff().is_none())?;
-    let mut words = vec![word(&approval.server)?];
-    if approval.agent != "local" {
-        words.extend(["--agent".into(), word(&approval.agent)?]);
-    }
+    let mut words = vec![word(&approval.server)?, "--agent".into(), word(&approval.agent)?];
     // A family has no option of its own.
     if offer.name == approval.tool {
         words.extend(["--tool".into(), word(&approval.tool)?]);

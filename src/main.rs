@@ -50,7 +50,7 @@ enum Command {
     Install(commands::install::Args),
     /// Undo `install`
     Uninstall(commands::uninstall::Args),
-    /// Guard Claude Code's own tools; `install --hooks` has it run this
+    /// Answer a host's hook; `install` has the host run this
     Hook(commands::hook::Args),
     /// Show each host's servers, when they last ran, and today's calls
     Status(commands::status::Args),

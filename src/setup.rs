@@ -85,3 +85,9 @@ impl Setup {
             .with_approval_wait(self.config.limits.approval_wait(None)))
     }
 }
+
+/// This process's variables, among which a gateway looks for secrets.
+pub fn environment() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}

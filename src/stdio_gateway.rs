@@ -32,6 +32,7 @@ pub enum Ask {
 }
 
 pub async fn run(
+    streams: stdio::Streams,
     gateway: Gateway<Upstream>,
     server: Connection,
     ask: Ask,
@@ -52,7 +53,6 @@ pub async fn run(
             start the gateway with `--ask browser`."
             .into(),
     };
-    let streams = stdio::standard_streams();
     let ended = stdio::serve(streams, (gateway, asking), server, limit, shutdown).await;
     drop(stop_opener);
     let _ = tokio::time::timeout(LAST_FLUSH, opener).await;

@@ -1,5 +1,6 @@
 //! `allow`: gives a grant before any question is asked.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::ExitCode;
 
@@ -38,9 +39,9 @@ pub struct Args {
     /// How long it lasts
     #[arg(long = "for", value_name = "TIME", default_value = "30d", value_parser = time)]
     time: SignedDuration,
-    /// Who gets the grant
-    #[arg(long, default_value = "local")]
-    agent: String,
+    /// Who gets the grant [default: each of your hosts that has this server, else local]
+    #[arg(long)]
+    agent: Option<String>,
     #[command(flatten)]
     policy: PolicyArg,
 }
@@ -51,32 +52,45 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Args { server, under, origin, value, tool, time, agent, .. } = args;
     let targets = [under, origin, value.iter().map(|it| exact(it)).collect()].concat();
     let tools = if tool.is_empty() { vec![None] } else { tool.iter().map(Some).collect() };
+    let in_hosts = agents_in_hosts(&server);
+    let agents = match agent {
+        None if !in_hosts.is_empty() => in_hosts.clone(),
+        agent => [agent.unwrap_or("local".into())].into(),
+    };
     let by = guardrails_console::local_approver("the allow command");
     runtime::block_on(async {
         let (ledger, mut out) = (setup.ledger().await?, anstream::stdout());
         let mut known = ledger.pins().await?;
         known.retain(|pins| pins.server == server);
-        for tool in tools {
+        for (agent, &tool) in agents.iter().flat_map(|it| tools.iter().map(move |tool| (it, tool)))
+        {
             let allowance = Allowance::new(tool.map(String::as_str), targets.clone());
-            let grant = Grant::new(&agent, &server, allowance, time, &by);
+            let grant = Grant::new(agent, &server, allowance, time, &by);
             ledger.allow(&grant).await?;
-            writeln!(out, "Allowed {grant}, until {}.", grant.expires.strftime("%F %R UTC"))?;
+            let until = grant.expires.strftime("%F %R UTC");
+            writeln!(out, "Allowed {grant}, until {until}, for {}.", visible(agent))?;
             // No error, since a new machine is set up before its servers have ever run.
             let is_listed =
                 |tool: &&String| known.iter().any(|pins| pins.tools.contains_key(*tool));
-            if known.is_empty() {
+            if known.is_empty() && in_hosts.is_empty() {
                 writeln!(
                     out,
                     "No server called {} has run yet; check the name.",
                     visible(&server)
                 )?;
-            } else if let Some(tool) = tool.filter(|tool| !is_listed(tool)) {
+            } else if let Some(tool) = tool.filter(|tool| !known.is_empty() && !is_listed(tool)) {
                 writeln!(out, "That server has no tool called {}; check the name.", visible(tool))?;
             }
             writeln!(out, "To undo: mcp-guardrails-kit review --revoke {}", grant.id)?;
         }
         Ok(ExitCode::SUCCESS)
     })
+}
+
+/// The agents under which the user's hosts run `server`.
+fn agents_in_hosts(server: &str) -> BTreeSet<String> {
+    let configured = guardrails_hosts::survey().unwrap_or_default().into_iter();
+    configured.filter(|it| it.server.as_deref() == Some(server)).map(|it| it.agent).collect()
 }
 
 /// What comes before the first `=` is an argument's name, if it looks like one or is empty.

@@ -18,5 +18,9 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let kit = Kit::current()?;
     let plan = Plan::new(Direction::Uninstall, &args.selection, &kit)?;
-    hosts::carry_out(&plan, &args.consent, &kit)
+    let applied = hosts::carry_out(&plan, &args.consent, &kit)?;
+    if applied.is_in_force {
+        super::install::stop_observing(&plan, "uninstall");
+    }
+    Ok(applied.exit)
 }

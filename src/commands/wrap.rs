@@ -12,7 +12,7 @@ use guardrails_relay::stdio::{self, Launch};
 use url::Url;
 
 use super::doctor;
-use crate::setup::{PolicyArg, Setup};
+use crate::setup::{PolicyArg, Setup, environment};
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
 use guardrails_hosts::home::Home;
@@ -48,6 +48,9 @@ pub struct Args {
     /// A header for the remote server, and the environment variable that holds its value
     #[arg(long, value_name = "HEADER=ENV_VAR", requires = "url", conflicts_with = "command")]
     header_env: Vec<String>,
+    /// The environment variable that holds a bearer token for the remote server
+    #[arg(long, value_name = "ENV_VAR", requires = "url", conflicts_with = "command")]
+    bearer_env: Option<String>,
     /// The server's command and its arguments
     #[arg(last = true, required_unless_present = "url")]
     command: Vec<OsString>,
@@ -68,7 +71,7 @@ fn guard(args: Args, has_started: &mut bool) -> anyhow::Result<ExitCode> {
     let setup = Setup::load(&args.policy)?;
     let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
     let url = args.url.as_deref().map(remote::parse_url).transpose()?;
-    let remote = url.as_ref().map(|url| open(url, &args.header_env, &setup.home)).transpose()?;
+    let remote = url.as_ref().map(|url| open(url, &args, &setup.home)).transpose()?;
     let (origin, default_name) = match &url {
         Some(url) => (url.to_string(), url.host_str().unwrap_or_default().into()),
         None => (words.join("\0"), default_name(&words)),
@@ -82,9 +85,7 @@ fn guard(args: Args, has_started: &mut bool) -> anyhow::Result<ExitCode> {
             || servers.contains_key(&name),
         "the policy has no [servers.{name}]; say which server this is with --name"
     );
-    let environment = std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let settings = environment.chain(Secrets::options(&words));
+    let settings = environment().chain(Secrets::options(&words));
     let gateway = Gateway::in_front_of(&name, &origin, Upstream)
         .with_agent(&args.agent)
         .with_secrets(Secrets::new(settings.chain(remote.iter().flat_map(Remote::secrets))));
@@ -108,8 +109,15 @@ fn guard(args: Args, has_started: &mut bool) -> anyhow::Result<ExitCode> {
                     // Only `status` reads this, so a failure must not stop the gateway.
                     let _ = ledger.note_start(&args.agent, &name).await;
                 }
-                stdio_gateway::run(gateway.with_ledger(ledger), server, args.ask, limit, shutdown)
-                    .await
+                stdio_gateway::run(
+                    stdio::standard_streams(),
+                    gateway.with_ledger(ledger),
+                    server,
+                    args.ask,
+                    limit,
+                    shutdown,
+                )
+                .await
             }
             Err(error) => {
                 server.close().await;
@@ -119,14 +127,19 @@ fn guard(args: Args, has_started: &mut bool) -> anyhow::Result<ExitCode> {
     })
 }
 
-fn open(url: &Url, header_options: &[String], home: &Home) -> anyhow::Result<Remote> {
-    let headers = header_options.iter().map(|option| {
+fn open(url: &Url, args: &Args, home: &Home) -> anyhow::Result<Remote> {
+    let headers = args.header_env.iter().map(|option| {
         let pair = option.split_once('=');
         let (header, variable) =
             pair.context("--header-env takes HEADER=ENV_VAR, such as X-Api-Key=MY_KEY")?;
         Ok((header.into(), remote::secret_from(variable).context("--header-env has no value")?))
     });
-    Remote::new(url, headers.collect::<anyhow::Result<_>>()?, &home.state)
+    let bearer = args.bearer_env.iter().map(|variable| {
+        let token = remote::secret_from(variable).context("--bearer-env has no value")?;
+        ensure!(!token.is_empty(), "the variable that --bearer-env names is empty");
+        Ok(("Authorization".into(), format!("Bearer {token}")))
+    });
+    Remote::new(url, headers.chain(bearer).collect::<anyhow::Result<_>>()?, &home.state)
 }
 
 /// `server-filesystem` for `npx -y @modelcontextprotocol/server-filesystem@1.2 ~/notes`.

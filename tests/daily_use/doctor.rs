@@ -110,3 +110,21 @@ fn a_bad_policy_or_store_is_named_by_the_doctor_and_to_the_host() {
         .unwrap();
     doctor(&home, &["FAULT  store: "]);
 }
+
+#[test]
+fn a_hook_that_its_host_would_not_run_is_a_fault() {
+    let home = with_server(SERVER);
+    home.stdout(&["install", "gemini", "--hooks", "--yes"]);
+    assert!(doctor(&home, &[]).contains("gemini: hooks: it runs"));
+
+    let file = home.path().join(".gemini/settings.json");
+    let settings = std::fs::read_to_string(&file).unwrap();
+    for (from, to, fault) in [
+        ("{", r#"{"hooksConfig": {"enabled": false},"#, "`hooksConfig.enabled` turns it off"),
+        ("/mcp-guardrails-kit hook", "/moved/mcp-guardrails-kit hook", "is gone"),
+        ("--host gemini", "--host gemini --loud", "it failed"),
+    ] {
+        std::fs::write(&file, settings.replacen(from, to, 1)).unwrap();
+        doctor(&home, &[fault]);
+    }
+}

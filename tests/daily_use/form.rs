@@ -69,7 +69,7 @@ fn long_values_are_cut_where_they_say_the_least() {
         let form = gateway.asks(tool, arguments);
         let (message, labels) = (message(&form), field(&form, "enumNames"));
         assert!(message.lines().count() <= 4 && message.contains(in_message), "{message}");
-        assert!(message.lines().all(|line| columns(line) < 76), "{message}");
+        assert!(message.lines().all(|line| columns(line) <= 74), "{message}");
         assert!(labels.iter().all(|label| columns(label) <= 47), "{labels:?}");
         assert!(labels[0] == "Deny" && labels[2].ends_with(grant), "{labels:?}");
     }

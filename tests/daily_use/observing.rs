@@ -72,3 +72,15 @@ fn the_report_says_what_would_have_happened_and_proposes_grants_one_by_one() {
     gateway.asks("send", json!({"to": "eve@example.com"}));
     assert_eq!(status(&home)["proposed_grants"], 0);
 }
+
+#[test]
+fn observing_starts_only_with_consent() {
+    let home = home_with_shop();
+    install(&home, json!({"files": {"command": "cat"}}), &[]);
+    for (options, observes) in [(&["--dry-run"][..], false), (&[], false), (&["--yes"], true)] {
+        home.run(&[&["install", "--observe"], options].concat());
+        assert_eq!(home.stdout(&["status"]).contains("Only observing cursor"), observes);
+    }
+    home.stdout(&["uninstall", "--yes"]);
+    assert!(!home.stdout(&["status"]).contains("Only observing"));
+}

@@ -64,6 +64,16 @@ fn with_nobody_to_ask_the_model_is_given_the_command_that_lets_the_next_run_work
 }
 
 #[test]
+fn with_no_agent_named_allow_is_for_the_hosts_that_have_the_server() {
+    let home = home_with_shop();
+    install(&home, json!({"files": {"command": "cat"}}), &[]);
+    allow_on_terminal(&home, "files --under ~/shop");
+    let gateway = |agent| home.wrap("files", &["--agent", agent]).legacy(true);
+    gateway("cursor").runs("write", edit("~/shop/a.md"), "done");
+    gateway("codex").asks("write", edit("~/shop/a.md"));
+}
+
+#[test]
 fn no_command_is_given_that_a_shell_could_misread_or_that_allows_a_strangers_value() {
     let home = Home::new();
     let mut gateway = unreachable(&home, "lynx");

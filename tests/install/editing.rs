@@ -113,6 +113,8 @@ args = [
   "files",
   "--agent",
   "codex",
+  "--wait",
+  "1500",
   "--",
   "npx",
   # where
@@ -120,23 +122,31 @@ args = [
   "files",
 ]
 startup_timeout_sec = 2_0
+env_vars = NAMES
+tool_timeout_sec = 1801
 
 [other]
 x = 1
 
 [mcp_servers."one.line"]
-args = [ "wrap", "--name", "one.line", "--agent", "codex", "--", "line", "a", "b" ]
+args = [ "wrap", "--name", "one.line", "--agent", "codex", "--wait", "1500", "--", "line", "a", "b" ]
 command = "KIT"
+env_vars = NAMES
+tool_timeout_sec = 1801
 
 [mcp_servers]
-inline = { command = "KIT", args = ["wrap", "--name", "inline", "--agent", "codex", "--", "inline"], enabled = false }
+inline = { command = "KIT", args = ["wrap", "--name", "inline", "--agent", "codex", "--wait", "1500", "--", "inline"], enabled = false, env_vars = NAMES, tool_timeout_sec = 1801 }
 dotted.command = "KIT"
-dotted.args = ["wrap", "--name", "dotted", "--agent", "codex", "--", "dotted"]
+dotted.args = ["wrap", "--name", "dotted", "--agent", "codex", "--wait", "1500", "--", "dotted"]
+dotted.env_vars = NAMES
+dotted.tool_timeout_sec = 1801
 
 [mcp_servers.far]
 # staging
 command = "KIT"
-args = ["wrap", "--name", "far", "--agent", "codex", "--url", "https://mcp.example.com/mcp", "--header-env", "X-Api-Key=GUARDRAILS_HEADER_X_API_KEY"]
+args = ["wrap", "--name", "far", "--agent", "codex", "--wait", "1500", "--url", "https://mcp.example.com/mcp", "--header-env", "X-Api-Key=GUARDRAILS_HEADER_X_API_KEY"]
+env_vars = NAMES
+tool_timeout_sec = 1801
 
 [mcp_servers.far.env]
 # expires in May
@@ -156,7 +166,8 @@ fn everything_else_in_a_file_is_kept_however_it_was_saved() {
             let (original, wrapped) = (save(original), save(wrapped).replace("KIT", KIT));
             let home = Home::with(&[(file, &original)]);
             home.run("install --yes");
-            assert_eq!(home.read(file), wrapped);
+            let names = home.server(file, "files")["env_vars"].to_string().replace(',', ", ");
+            assert_eq!(home.read(file), wrapped.replace("NAMES", &names));
             home.assert_undoes(file, &original);
 
             // The same by editing, when the file was edited since and no backup is left.
@@ -216,7 +227,7 @@ fn hooks_are_added_beside_a_persons_own_and_removed_again() {
     home.run("install claude-code --hooks --yes");
     assert!(home.run("install claude-code --hooks --yes").contains("Nothing to change"));
     let current = home.read(SETTINGS);
-    home.edit(SETTINGS, "|Read|Grep)", ")");
+    home.edit(SETTINGS, ".*", "^(Bash|Edit)$");
     home.run("install claude-code --hooks --yes");
     assert_eq!(home.read(SETTINGS), current);
 

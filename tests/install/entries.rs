@@ -30,7 +30,7 @@ fn an_entry_that_cannot_be_wrapped_safely_is_left_alone_and_named() {
         (CURSOR, &remote, json!({ "url": "https://example.com/?key=1" }), "credential"),
         (CURSOR, &remote, json!({ "headers": { "a=b": "c" } }), "header names"),
         (CURSOR, &remote, json!({ "headers": { "X-Team": "a" } }), "OAuth"),
-        (GEMINI, &typed_remote, json!({ "type": null }), "SSE"),
+        (GEMINI, &typed_remote, json!({ "type": "sse" }), "SSE"),
         (CURSOR, &loopback, json!({ "url": "http://example.com/mcp" }), "plain http"),
         (CURSOR, &remote, json!({ "headers": { "X-Api-Key": "" } }), "empty"),
         (CURSOR, &remote, json!({ "headers": { "Key": "a", "key": "b" } }), "twice"),

@@ -8,21 +8,23 @@ fn every_host_is_found_wrapped_and_restored() {
     let codex = "[mcp_servers.files]\ncommand = \"npx\"\nargs = [\"-y\", \"files\"]\n";
     let hosts = [
         (DESKTOP, PLAIN, "claude-desktop --ask browser"),
-        (CLAUDE, PLAIN, "claude-code"),
+        (CLAUDE, PLAIN, "claude-code --wait 1500"),
         (CURSOR, PLAIN, "cursor"),
         (VSCODE, &vscode, "vscode"),
         (&VSCODE.replace("User", "User/profiles/1a2b"), &vscode, "vscode"),
-        (CODEX, codex, "codex"),
-        (GEMINI, PLAIN, "gemini"),
+        (CODEX, codex, "codex --wait 1500"),
+        (GEMINI, PLAIN, "gemini --wait 1500"),
     ];
     let home = Home::with(&hosts.map(|(file, text, _)| (file, text)));
     home.run("install --yes");
     for (file, _, agent) in hosts {
         let args = words(&format!("wrap --name files --agent {agent} -- npx -y files"));
-        assert_eq!(home.server(file, "files"), json!({ "command": KIT, "args": args }));
+        let entry = home.server(file, "files");
+        assert_eq!((&entry["command"], &entry["args"]), (&json!(KIT), &args));
     }
-    assert!(!home.path(SETTINGS).exists());
+    assert!(!home.read(SETTINGS).contains("PostToolUse"));
     home.assert_undoes(CURSOR, PLAIN);
+    assert!(!home.path(SETTINGS).exists());
     for (file, text, _) in hosts {
         assert_eq!(home.read(file), text);
     }
@@ -59,7 +61,7 @@ fn claude_codes_servers_for_one_project_are_wrapped() {
 "projects":{"/a/~b":{"mcpServers":{"git":{"type":"stdio","command":"git-mcp","args":[],"env":{}}}}}}"#;
     let home = Home::with(&[(CLAUDE, original)]);
     assert!(home.run("install --yes").contains("git (in /a/~b): wrap"));
-    assert!(home.read(CLAUDE).contains(r#""--agent", "claude-code", "--", "git-mcp"]"#));
+    assert!(home.read(CLAUDE).contains(r#""claude-code", "--wait", "1500", "--", "git-mcp"]"#));
     // Claude Code rewrites this file all the time.
     home.edit(CLAUDE, "history", "story");
     home.assert_undoes(CLAUDE, &original.replace("history", "story"));

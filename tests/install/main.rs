@@ -6,6 +6,7 @@
 mod editing;
 mod entries;
 mod finding;
+mod more_hosts;
 mod remote;
 mod secrets;
 mod settings;
@@ -148,6 +149,9 @@ impl Home {
         for (variable, value) in entry["env"].as_object().into_iter().flatten() {
             command.env(variable, value.as_str().unwrap());
         }
+        let passed = entry["env_vars"].as_array().cloned().unwrap_or_default();
+        command
+            .envs(self.variables.iter().filter(|(name, _)| passed.contains(&json!(name))).cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap()
     }
 

@@ -5,33 +5,60 @@ use std::net::TcpListener;
 
 use crate::*;
 
-#[test]
-fn a_wrapped_remote_entry_sends_its_header() {
+/// The head of the first request of the server `it`, which `entry` gives for a URL.
+fn first_request(file: &str, entry: impl Fn(&str) -> String) -> Vec<String> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
-    let home = Home::with_server(CURSOR, &json!({ "url": url, "headers": { "X-Api-Key": "abc" } }));
+    let mut home =
+        Home::with(&[(file, &entry(&format!("http://{}/mcp", listener.local_addr().unwrap())))]);
+    home.variables.push(("MY_TOKEN", "abc".into()));
     home.run("install --yes");
     let server = std::thread::spawn(move || {
         let lines = BufReader::new(listener.accept().unwrap().0).lines().map(Result::unwrap);
         lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>()
     });
-    let mut gateway = home.start(CURSOR, "it");
+    let mut gateway = home.start(file, "it");
     writeln!(gateway.stdin.as_ref().unwrap(), "{}", request(1, "initialize")).unwrap();
     // The server hangs up, so this is an error that the gateway made.
     let reply = BufReader::new(gateway.stdout.take().unwrap()).lines().next();
     gateway.wait().unwrap();
-    assert!(reply.is_some());
-    assert!(server.join().unwrap().contains(&"x-api-key: abc".into()));
+    assert!(!reply.unwrap().unwrap().contains("cannot start"));
+    server.join().unwrap()
+}
+
+#[test]
+fn a_wrapped_remote_entry_sends_its_header() {
+    let entry = |url: &str| {
+        json!({ "mcpServers": { "it": { "url": url, "headers": { "X-Api-Key": "abc" } } } })
+            .to_string()
+    };
+    assert!(first_request(CURSOR, entry).contains(&"x-api-key: abc".into()));
+}
+
+#[test]
+fn codexs_bearer_token_is_sent_and_its_setting_comes_back() {
+    let entry = |url: &str| {
+        format!("[mcp_servers.it]\nurl = \"{url}\"\nbearer_token_env_var = \"MY_TOKEN\"\n")
+    };
+    assert!(first_request(CODEX, entry).contains(&"authorization: Bearer abc".into()));
+
+    let home = Home::with(&[(CODEX, &entry(URL))]);
+    home.run("install --yes");
+    home.forget_backups();
+    home.assert_undoes(CODEX, &entry(URL));
 }
 
 #[test]
 fn remote_entries_keep_their_hosts_spelling_through_a_round_trip() {
     let headers = json!({ "Authorization": "Bearer ${TOKEN}", "X-A": "1", "X_A": "2" });
     let cases = [
-        (CLAUDE, "claude-code", json!({ "type": "http", "url": URL, "headers": headers })),
+        (
+            CLAUDE,
+            "claude-code --wait 1500",
+            json!({ "type": "http", "url": URL, "headers": headers }),
+        ),
         (CURSOR, "cursor", json!({ "url": URL, "headers": headers, "env": {}, "args": [] })),
         (CURSOR, "cursor", json!({ "type": "streamable-http", "url": URL, "headers": headers })),
-        (GEMINI, "gemini", json!({ "httpUrl": URL, "headers": headers, "timeout": 5 })),
+        (GEMINI, "gemini --wait 0", json!({ "httpUrl": URL, "headers": headers, "timeout": 5 })),
     ];
     for (file, agent, entry) in cases {
         let home = Home::with_server(file, &entry);
@@ -63,16 +90,16 @@ fn codex_forwards_the_variables_that_its_headers_came_from() {
     let home = Home::with(&[(CODEX, &original)]);
     home.run("install --yes");
     let args =
-        words(&format!("wrap --name it --agent codex --url {URL} --header-env X-Key=MY_KEY"));
-    assert_eq!(
-        home.server(CODEX, "it"),
-        json!({ "command": KIT, "args": args, "env_vars": ["MY_KEY"] })
-    );
+        format!("wrap --name it --agent codex --wait 1500 --url {URL} --header-env X-Key=MY_KEY");
+    let wrapped = home.server(CODEX, "it");
+    assert_eq!((&wrapped["args"], &wrapped["env_vars"][0]), (&words(&args), &json!("MY_KEY")));
+    assert!(wrapped.get("env_http_headers").is_none());
 
     // Codex would not start with `cwd` on a remote entry.
     home.edit(CODEX, "env_vars", "cwd = \"/\"\nenv_vars");
     assert!(home.run("uninstall --yes").contains("`cwd`"));
     home.edit(CODEX, "cwd = \"/\"\n", "");
+    home.run("install --yes");
     home.forget_backups();
     home.assert_undoes(CODEX, &original);
 }
@@ -89,8 +116,9 @@ fn an_entry_that_may_rely_on_oauth_waits_for_login() {
 
     home.log_in(URL);
     home.run("install --yes");
-    let args = words(&format!("wrap --name far --agent codex --url {URL}"));
-    assert_eq!(home.server(CODEX, "far"), json!({ "command": KIT, "args": args }));
+    let args = words(&format!("wrap --name far --agent codex --wait 1500 --url {URL}"));
+    let wrapped = home.server(CODEX, "far");
+    assert_eq!((&wrapped["args"], wrapped.get("oauth_resource")), (&args, None));
     home.edit(CODEX, "near", "close");
     home.assert_undoes(CODEX, &original.replace("near", "close"));
 }

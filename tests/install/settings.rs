@@ -3,7 +3,7 @@
 use crate::*;
 
 /// Checks that `install` wraps `entry`, or with a `reason` that it and `tools` both give that.
-fn assert_outcome(home: &Home, file: &str, entry: &Value, reason: Option<&str>) {
+pub fn assert_outcome(home: &Home, file: &str, entry: &Value, reason: Option<&str>) {
     let printed = home.run("install --yes");
     let Some(reason) = reason else {
         return assert_eq!(home.server(file, "it")["command"], KIT, "{entry}: {printed}");

@@ -71,7 +71,7 @@ fn the_policy_can_keep_approvals_from_hosts_forms() {
     let team = Team::start(&format!("{NO_WAIT}serve.ask = 'approvers'\n"));
     let ann = team.served.client("ann");
     for host in [ann.with_meta(modern_meta(true)), ann.legacy(true)] {
-        assert!(host.refuses("write", json!({})).contains("An approver can answer"));
+        assert!(host.refuses("write", json!({})).contains("an approver can answer"));
     }
 }
 

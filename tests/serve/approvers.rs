@@ -28,7 +28,7 @@ fn an_agent_gets_no_form_unless_there_is_no_approver_or_the_policy_says_so() {
                     .client("ann")
                     .legacy(true)
                     .refuses("write", json!({}))
-                    .contains("An approver")
+                    .contains("an approver")
             );
         }
     }

@@ -10,10 +10,10 @@ use anyhow::{Context, bail, ensure};
 use guardrails_gate::visible;
 
 use super::backup::{Backups, Occasion};
-use super::diff;
 use super::kit::Kit;
-use super::locate::{ConfigFile, Role};
+use super::locate::{ConfigFile, Host, Role};
 use super::plan::{Change, Direction, Plan};
+use super::{diff, hand_over};
 
 /// Whether to go ahead.
 #[derive(clap::Args)]
@@ -26,9 +26,16 @@ pub struct Consent {
     dry_run: bool,
 }
 
-/// Shows `plan`, and writes it if the user agrees. The exit code is 1 if they decline, and 2 if
-/// some file could not be read or written.
-pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<ExitCode> {
+/// What came of a plan.
+pub struct Applied {
+    /// 1 if the user declined, and 2 if some file could not be read or written.
+    pub exit: ExitCode,
+    /// `false` if the user declined, or only wanted to look.
+    pub is_in_force: bool,
+}
+
+/// Shows `plan`, and writes it if the user agrees.
+pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Applied> {
     let mut outcome = ExitCode::SUCCESS;
     let mut fail = |file: &ConfigFile, error: &anyhow::Error| {
         let message = format!("{} is left untouched: {error:#}", file.path.display());
@@ -46,7 +53,10 @@ pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Ex
         }
     }
 
-    if pending.is_empty() {
+    if plan.starts_observing() {
+        let agents = Vec::from_iter(plan.agents()).join(", ");
+        println!("For a week, nothing will ask or be withheld in: {agents}.");
+    } else if pending.is_empty() {
         let is_silent = |change: &anyhow::Result<Change>| {
             change.as_ref().is_ok_and(|change| change.notes.is_empty())
         };
@@ -54,7 +64,7 @@ pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Ex
             println!("No MCP server was found. Add one to a host, or name a file with --config.");
         }
         println!("Nothing to change.");
-        return Ok(outcome);
+        return Ok(Applied { exit: outcome, is_in_force: !consent.dry_run });
     }
     if plan.direction != Direction::Uninstall
         && pending.iter().any(|(file, _)| file.role == Role::Shared)
@@ -63,31 +73,34 @@ pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Ex
     }
     if consent.dry_run {
         println!("Dry run: nothing was changed.");
-        return Ok(outcome);
+        return Ok(Applied { exit: outcome, is_in_force: false });
     }
     if !consent.yes && !ask(pending.len())? {
         println!("Nothing was changed.");
-        return Ok(ExitCode::FAILURE);
+        return Ok(Applied { exit: ExitCode::FAILURE, is_in_force: false });
     }
 
     for (file, change) in &pending {
         check_unchanged(file, change)
             .with_context(|| format!("nothing was written: {}", file.path.display()))?;
     }
-    let mut written = false;
+    let mut written = Vec::new();
     for (file, change) in pending {
         match write(file, change, plan.direction, kit) {
-            Ok(()) => written = true,
+            Ok(()) => written.push(file),
             Err(error) => fail(file, &error),
         }
     }
-    if written {
+    if !written.is_empty() {
         println!("Restart the host for this to take effect.");
-        if plan.direction != Direction::Uninstall {
-            println!("`mcp-guardrails-kit tools` shows what is guarded; `uninstall` undoes this.");
-        }
     }
-    Ok(outcome)
+    if !written.is_empty() && plan.direction != Direction::Uninstall {
+        if written.iter().any(|file| (file.host, file.role) == (Some(Host::Codex), Role::Hooks)) {
+            println!("Codex will ask you to trust the new hooks, and skips them until you do.");
+        }
+        println!("`mcp-guardrails-kit doctor` checks that all works; `uninstall` undoes this.");
+    }
+    Ok(Applied { exit: outcome, is_in_force: true })
 }
 
 fn show(file: &ConfigFile, change: &Change) {
@@ -106,7 +119,11 @@ fn show(file: &ConfigFile, change: &Change) {
 }
 
 fn ask(files: usize) -> anyhow::Result<bool> {
-    print!("Change {files} file{}? [y/N] ", if files == 1 { "" } else { "s" });
+    match files {
+        0 => print!("Go ahead? [y/N] "),
+        1 => print!("Change 1 file? [y/N] "),
+        _ => print!("Change {files} files? [y/N] "),
+    }
     io::stdout().flush()?;
     let mut answer = String::new();
     if io::stdin().read_line(&mut answer)? == 0 {
@@ -139,13 +156,14 @@ fn write(
     );
     let occasion = match (direction, &change.before) {
         (Direction::Uninstall, _) => Occasion::Uninstall,
-        (Direction::Install { .. }, Some(_)) => Occasion::Install,
-        (Direction::Install { .. }, None) => Occasion::Create,
+        (Direction::Install(_), Some(_)) => Occasion::Install,
+        (Direction::Install(_), None) => Occasion::Create,
     };
     let [before, after] = change.texts();
     let backup = Backups::of(file, &kit.home)
         .save(occasion, before, after)
         .with_context(|| format!("cannot keep a backup in {}", kit.home.state.display()))?;
+    hand_over::note_install(file, &kit.home).context("cannot note the time of this change")?;
 
     if change.after.is_none() {
         fs::remove_file(&path).context("cannot remove it")?;

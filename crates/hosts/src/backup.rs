@@ -10,8 +10,12 @@ use std::{fs, io};
 
 use guardrails_store::files::create_private_folder;
 
-use super::locate::ConfigFile;
+use serde_json::Value;
+
+use super::locate::{ConfigFile, Slot};
+use crate::entry;
 use crate::home::Home;
+use crate::kit::Kit;
 
 /// How many copies of one file are kept.
 const KEPT: usize = 20;
@@ -46,6 +50,23 @@ impl Backup {
     /// Whether `text` is exactly what that `install` wrote.
     pub fn led_to(&self, text: &str) -> bool {
         self.after_digest == digest(text.as_bytes())
+    }
+}
+
+/// A file's settings from before each `install`, newest first.
+pub struct Originals(Vec<Value>);
+
+impl Originals {
+    pub fn of(file: &ConfigFile, kit: &Kit) -> Self {
+        let parse =
+            |backup: Backup| Some(file.parse(backup.before.as_deref()).ok()?.value().clone());
+        Self(Backups::of(file, &kit.home).installs().into_iter().filter_map(parse).collect())
+    }
+
+    /// The entry in `slot` as it last was before it was wrapped.
+    pub fn entry(&self, slot: &Slot, kit: &Kit) -> Option<&Value> {
+        let mut entries = self.0.iter().filter_map(|config| config.pointer(&slot.pointer));
+        entries.find(|entry| entry::kit_command(entry, kit).is_none())
     }
 }
 

@@ -7,6 +7,11 @@ use serde_json::Value;
 
 use super::locate::ConfigFile;
 
+const MASK: &str = "********";
+
+/// The options of `wrap` whose values name a variable, and so are not secret.
+const VARIABLE_OPTIONS: [&str; 2] = ["--header-env", "--bearer-env"];
+
 /// Prints the unified diff of two texts of `file`.
 pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
     let mut settings = Vec::new();
@@ -14,8 +19,8 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
         collect_settings("", document.value(), &mut settings);
     }
     let secrets = Secrets::even_short(settings);
-    let [before, after] = [before, after]
-        .map(|text| secrets.masked_as(text.trim_start_matches('\u{feff}'), "********"));
+    let [before, after] =
+        [before, after].map(|text| secrets.masked_as(text.trim_start_matches('\u{feff}'), MASK));
     for line in unified_diff(&before, &after).lines() {
         let (sign, text) = line.split_at(1);
         let style = match sign {
@@ -25,6 +30,13 @@ pub fn print(file: &ConfigFile, [before, after]: [&str; 2]) {
         };
         println!("{style}{sign}{}{style:#}", visible_lines(text));
     }
+}
+
+/// `value` as JSON on one line, with its credentials masked.
+pub fn masked(value: &Value) -> String {
+    let mut settings = Vec::new();
+    collect_settings("", value, &mut settings);
+    Secrets::even_short(settings).masked_as(&value.to_string(), MASK).to_string()
 }
 
 /// Collects each string in `value`, with the name of the key or option that it belongs to.
@@ -39,7 +51,7 @@ fn collect_settings(name: &str, value: &Value, settings: &mut Vec<(String, Strin
         Value::Array(items) => {
             let words: Vec<_> = items.iter().filter_map(Value::as_str).collect();
             let options = Secrets::options(&words).into_iter();
-            settings.extend(options.filter(|(option, _)| option != "--header-env"));
+            settings.extend(options.filter(|(option, _)| !VARIABLE_OPTIONS.contains(&&**option)));
             items.iter().for_each(|item| collect_settings(name, item, settings));
         }
         Value::String(text) if name != "args" => settings.push((name.into(), text.clone())),

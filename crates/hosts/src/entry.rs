@@ -1,8 +1,14 @@
 //! Wraps and unwraps one server's entry. An `Err` is the reason to leave the entry as it is.
 
+mod claude_settings;
+mod command_line;
 mod conflicts;
 mod launch;
+mod opencode;
 mod placeholders;
+mod server_lists;
+mod time_limit;
+mod variables;
 
 use std::path::Path;
 
@@ -10,68 +16,12 @@ use serde_json::{Value, json};
 
 use super::kit::Kit;
 use super::locate::{ConfigFile, Host};
-use super::{Entry, environment, remote};
-use crate::home::{HOME_VARIABLE, System, XDG_VARIABLES};
+use super::{Entry, remote};
+use crate::home::System;
+use command_line::CommandLine;
+use server_lists::ServerLists;
 
 pub use launch::Launch;
-
-/// An entry's `command` and `args`.
-struct CommandLine<'a> {
-    command: &'a str,
-    args: Vec<&'a str>,
-}
-
-impl<'a> CommandLine<'a> {
-    fn of(entry: &'a Entry) -> Result<Self, String> {
-        let command = entry.get("command").and_then(Value::as_str).filter(|text| !text.is_empty());
-        let args = match entry.get("args") {
-            None | Some(Value::Null) => Some(Vec::new()),
-            Some(args) => args.as_array().and_then(|args| args.iter().map(Value::as_str).collect()),
-        };
-        Ok(Self {
-            command: command.ok_or("it has neither a `command` string nor a URL")?,
-            args: args.ok_or("its `args` is not a list of strings")?,
-        })
-    }
-
-    /// Whether this runs the kit, directly or through a Python launcher.
-    fn runs(&self, kit: &Kit) -> bool {
-        let program = Path::new(self.command).file_stem().and_then(|stem| stem.to_str());
-        kit.is_named_by(self.command)
-            || matches!(program, Some("uvx" | "uv" | "pipx")) && self.launches(kit)
-    }
-
-    /// Whether the kit is the program that the launcher starts. A folder that is named after the
-    /// kit, or an option's value, does not count.
-    fn launches(&self, kit: &Kit) -> bool {
-        let mut words = self.args.iter().filter(|word| !matches!(**word, "tool" | "run"));
-        while let Some(word) = words.next() {
-            if matches!(*word, "--from" | "--spec" | "--python" | "--with") {
-                words.next();
-            } else if !word.starts_with('-') {
-                return !word.contains(['/', '\\']) && kit.is_named_by(word);
-            }
-        }
-        false
-    }
-
-    /// Whether this looks like a `wrap` that `install` wrote for `file`, and not one written by
-    /// hand.
-    fn was_installed(&self, file: &ConfigFile, kit: &Kit) -> bool {
-        kit.is_named_by(self.command)
-            && self.args.first() == Some(&"wrap")
-            && self.option("--agent").any(|agent| file.host.is_none() || agent == file.agent())
-    }
-
-    /// Each value given to `flag` before `--`.
-    fn option(&self, flag: &'static str) -> impl Iterator<Item = &'a str> {
-        let own = self.args.iter().take_while(|&&word| word != "--").enumerate();
-        own.filter_map(move |(index, word)| match word.strip_prefix(flag)? {
-            "" => self.args.get(index + 1).copied(),
-            rest => rest.strip_prefix('='),
-        })
-    }
-}
 
 /// The entry's `command`, if the entry runs the kit as a wrapped server or as the desk.
 pub fn kit_command<'a>(entry: &'a Value, kit: &Kit) -> Option<&'a str> {
@@ -86,37 +36,29 @@ pub fn kit_option<'a>(entry: &'a Value, flag: &'static str) -> Option<&'a str> {
 
 /// Returns `entry` rewritten so that its server runs behind the gateway.
 pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<Value, String> {
-    let entry = entry.as_object().ok_or("it is not a table of settings")?;
-    let mut wrapped = entry.clone();
-    // Claude Desktop declares that it supports forms, but never shows them.
-    let shows_no_forms = file.host == Some(Host::ClaudeDesktop);
-    if let Some(line) = CommandLine::of(entry).ok().filter(|line| line.runs(kit)) {
-        if kit.supersedes(line.command) {
-            wrapped["command"] = json!(kit.binary);
+    let lists = ServerLists::of(name, entry, file, kit);
+    opencode::in_usual_shape(entry, |entry| {
+        if let Some(line) = CommandLine::of(entry).ok().filter(|line| line.runs(kit)) {
+            return update(name, entry, &line, &lists, file, kit);
         }
-        if line.was_installed(file, kit) {
-            conflicts::check_launch(entry).map_err(|reason| {
-                format!("it is wrapped, but {reason} (`uninstall` unwraps it)")
-            })?;
-            pass_folders(&mut wrapped, kit)?;
-        }
-        let is_desk = kit.is_named_by(line.command) && matches!(line.args[..], [] | ["desk", ..]);
-        if is_desk && shows_no_forms && line.option("--ask").next().is_none() {
-            let args = ["desk", "--ask", "browser"].iter().chain(line.args.iter().skip(1));
-            set_after(&mut wrapped, "command", "args", args.copied().collect());
-        }
-        return Ok(wrapped.into());
-    }
+        let wrapped = wrap_plain(name, entry, file, kit)?;
+        lists.check(entry, &wrapped)?;
+        Ok(wrapped)
+    })
+}
 
+fn wrap_plain(name: &str, entry: &Entry, file: &ConfigFile, kit: &Kit) -> Result<Entry, String> {
     if name.is_empty() || name.contains(char::is_control) {
         return Err("its name is empty or has a control character; rename it".into());
     }
     conflicts::check_launch(entry)?;
     conflicts::check_folders(entry, kit)?;
+    conflicts::check_package(file, kit)?;
+    let mut wrapped = entry.clone();
     let mut args = vec!["wrap".to_owned()];
     push_option(&mut args, "--name", name);
     push_option(&mut args, "--agent", file.agent());
-    if shows_no_forms {
+    if shows_no_forms(file) {
         push_option(&mut args, "--ask", "browser");
     }
     if let Some(url_key) = remote::url_key(entry) {
@@ -124,13 +66,60 @@ pub fn wrap(name: &str, entry: &Value, file: &ConfigFile, kit: &Kit) -> Result<V
             push_option(&mut args, flag, &value);
         }
     } else {
-        let line = local_command(entry, kit)?;
-        args.extend(["--", line.command].iter().chain(&line.args).map(|&word| word.to_owned()));
+        let line = local_command(entry, file, kit)?;
+        args.extend(["--"].into_iter().chain(line.words()).map(str::to_owned));
     }
     wrapped.insert("command".into(), json!(kit.binary));
     set_after(&mut wrapped, "command", "args", json!(args));
-    pass_folders(&mut wrapped, kit)?;
-    Ok(wrapped.into())
+    suit_host(name, &mut wrapped, file, kit)?;
+    Ok(wrapped)
+}
+
+/// Brings an entry that already runs the kit up to date.
+fn update(
+    name: &str,
+    entry: &Entry,
+    line: &CommandLine,
+    lists: &ServerLists,
+    file: &ConfigFile,
+    kit: &Kit,
+) -> Result<Entry, String> {
+    conflicts::check_package(file, kit)?;
+    let mut updated = entry.clone();
+    if kit.supersedes(line.command) {
+        updated["command"] = json!(kit.binary);
+    }
+    let is_desk = kit.is_named_by(line.command) && matches!(line.args[..], [] | ["desk", ..]);
+    if is_desk && shows_no_forms(file) && line.option("--ask").next().is_none() {
+        let args = ["desk", "--ask", "browser"].iter().chain(line.args.iter().skip(1));
+        set_after(&mut updated, "command", "args", args.copied().collect());
+    }
+    if line.was_installed(file, kit) {
+        let but = |reason| format!("it is wrapped, but {reason} (`uninstall` unwraps it)");
+        conflicts::check_launch(entry).map_err(but)?;
+        suit_host(name, &mut updated, file, kit)?;
+        if lists.have_command_of(entry) && !lists.have_command_of(&updated) {
+            updated.clone_from(entry);
+        }
+        if let Ok(plain) = unwrap_installed(entry, line, None, file, kit) {
+            lists.check(&plain, &updated).map_err(but)?;
+        }
+    }
+    Ok(updated)
+}
+
+/// Claude Desktop declares that it supports forms, but never shows them.
+fn shows_no_forms(file: &ConfigFile) -> bool {
+    file.host == Some(Host::ClaudeDesktop)
+}
+
+/// Gives a wrapped entry the variables and the time that the gateway needs in its host.
+fn suit_host(name: &str, entry: &mut Entry, file: &ConfigFile, kit: &Kit) -> Result<(), String> {
+    variables::pass(entry, file.host, kit)?;
+    if let Some(seconds) = time_limit::raise(name, entry, file, kit) {
+        entry["args"] = json!(CommandLine::of(entry)?.with_wait(seconds));
+    }
+    Ok(())
 }
 
 /// Returns `entry` rewritten so that its server runs without the gateway.
@@ -144,16 +133,34 @@ pub fn unwrap(
     file: &ConfigFile,
     kit: &Kit,
 ) -> Result<Value, String> {
-    let Some(settings) = entry.as_object() else { return Ok(entry.clone()) };
-    let line = match CommandLine::of(settings) {
-        Ok(line) if line.was_installed(file, kit) => line,
-        Ok(line) if line.runs(kit) => return Err("it runs the kit, but not by `install`".into()),
-        _ => return Ok(entry.clone()),
+    let Some(line) = entry.as_object().and_then(|settings| CommandLine::of(settings).ok()) else {
+        return Ok(entry.clone());
     };
+    if line.was_installed(file, kit) {
+        let original = original.and_then(|it| opencode::to_usual(&it.clone().into()).ok());
+        let unwrap = |entry: &Entry| unwrap_installed(entry, &line, original.as_ref(), file, kit);
+        opencode::in_usual_shape(entry, unwrap)
+    } else if line.runs(kit) {
+        Err("it runs the kit, but not by `install`".into())
+    } else {
+        Ok(entry.clone())
+    }
+}
+
+fn unwrap_installed(
+    settings: &Entry,
+    line: &CommandLine,
+    original: Option<&Entry>,
+    file: &ConfigFile,
+    kit: &Kit,
+) -> Result<Entry, String> {
     let mut plain = settings.clone();
     let url = line.option("--url").next();
+    variables::remove(&mut plain, original, url.is_some(), file.host, kit);
+    time_limit::restore(&mut plain, original, file.host);
     if let Some(url) = url {
-        remote::from_stdio(&mut plain, url, line.option("--header-env"), original, file)?;
+        let (headers, bearer) = (line.option("--header-env"), line.option("--bearer-env").next());
+        remote::from_stdio(&mut plain, url, headers, bearer, original, file)?;
         plain["args"] = json!([]);
     } else {
         let mut words = line.args.iter().skip_while(|&&word| word != "--").skip(1);
@@ -161,19 +168,9 @@ pub fn unwrap(
         plain["args"] = words.copied().collect();
     }
 
-    if let Some(variables) = plain.get_mut("env").and_then(Value::as_object_mut) {
-        // A local server may have set an XDG variable itself. Only a backup can tell that from one
-        // that `install` added, so without a backup the variable stays.
-        let is_known = original.is_some() || url.is_some();
-        let xdg = XDG_VARIABLES.iter().filter(|_| is_known).map(|(name, _)| *name);
-        for variable in xdg.chain([HOME_VARIABLE]) {
-            let was_set = original.and_then(|original| original.get("env")?.get(variable));
-            if was_set.is_none() {
-                variables.shift_remove(variable);
-            }
-        }
-    }
-    for key in ["args", "env", "env_vars"] {
+    // Zed refuses a local entry that has no `args`.
+    let needs_args = file.host == Some(Host::Zed) && url.is_none() && original.is_none();
+    for key in ["args", "env", "env_vars"].into_iter().filter(|&key| key != "args" || !needs_args) {
         if plain.get(key).is_some_and(is_empty) && plain.get(key) != settings.get(key) {
             match original.and_then(|original| original.get(key)).filter(|value| is_empty(value)) {
                 Some(empty) => plain.insert(key.into(), empty.clone()),
@@ -184,12 +181,19 @@ pub fn unwrap(
     if url.is_some() {
         remote::check_restored(&plain, file)?;
     }
-    Ok(plain.into())
+    Ok(plain)
 }
 
-fn local_command<'a>(entry: &'a Entry, kit: &Kit) -> Result<CommandLine<'a>, String> {
+fn local_command<'a>(
+    entry: &'a Entry,
+    file: &ConfigFile,
+    kit: &Kit,
+) -> Result<CommandLine<'a>, String> {
+    if file.host == Some(Host::Zed) && !entry.contains_key("command") {
+        return Err("a Zed extension starts it; to guard it, add it with a `command`".into());
+    }
     let line = CommandLine::of(entry)?;
-    if entry.get("type").is_some_and(|kind| kind != "stdio") {
+    if entry.get("type").is_some_and(|kind| kind != "stdio" && kind != "local") {
         return Err("it has a `command`, but its `type` is not \"stdio\"".into());
     }
     // Some hosts split a command at its spaces and others do not, so its meaning is unclear.
@@ -200,14 +204,6 @@ fn local_command<'a>(entry: &'a Entry, kit: &Kit) -> Result<CommandLine<'a>, Str
         return Err("its `command` has spaces and is not a file; put arguments in `args`".into());
     }
     Ok(line)
-}
-
-/// Adds the variables that lead the gateway to the kit's folders, unless the entry sets them.
-fn pass_folders(entry: &mut Entry, kit: &Kit) -> Result<(), String> {
-    for (variable, folder) in &kit.environment {
-        environment(entry)?.entry(*variable).or_insert_with(|| json!(folder));
-    }
-    Ok(())
 }
 
 /// Sets `key`. If it is new, it goes right after `neighbour`.

@@ -1,10 +1,14 @@
 //! What a host needs in order to start this installation of the kit.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::{env, fs};
 
 use anyhow::{Context, anyhow};
+use serde_json::Value;
 
+use crate::document::{Document, Format};
 use crate::home::{HOME_VARIABLE, Home, Layout, Platform, System, XDG_VARIABLES};
 
 const NAME: &str = "mcp-guardrails-kit";
@@ -21,6 +25,8 @@ pub struct Kit {
     /// What a gateway needs in its environment to find the same folders as this process. Hosts
     /// pass on few variables, and a gateway with other folders would miss the policy and `review`.
     pub(crate) environment: Vec<(&'static str, String)>,
+    /// What [`Self::settings`] has read.
+    settings: Mutex<HashMap<PathBuf, Arc<Value>>>,
 }
 
 impl Kit {
@@ -50,7 +56,20 @@ impl Kit {
                 }
             }
         }
-        Ok(Self { binary: text(binary)?, platform, layout, home, project, environment })
+        let (binary, settings) = (text(binary)?, Mutex::default());
+        Ok(Self { binary, platform, layout, home, project, environment, settings })
+    }
+
+    /// A host's JSON settings, or null if there are none that the host could read. Each entry
+    /// consults the same files, so each is read only once.
+    pub(crate) fn settings(&self, path: &Path) -> Arc<Value> {
+        let read = || {
+            // A cloned repository's file could be a link to a pipe or a device.
+            let text = path.is_file().then(|| fs::read_to_string(path))?.ok()?;
+            Some(Document::parse(&text, Format::Json).ok()?.value().clone())
+        };
+        let mut known = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        known.entry(path.into()).or_insert_with(|| read().unwrap_or_default().into()).clone()
     }
 
     /// The variables that decide where a gateway's folders are, each with the value that it must

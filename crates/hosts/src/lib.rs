@@ -1,7 +1,7 @@
 //! Puts the gateway into the configuration of MCP hosts, and takes it out again.
 //!
-//! The modules `entry`, `remote` and `hooks` decide how each entry changes, working on plain JSON
-//! values. `document` then makes the same change in the file's text, and `apply` shows the diff and
+//! The modules `entry`, `remote`, `hooks` and `hand_over` decide what changes, working on plain
+//! JSON values. `document` then makes the same change in the file's text, and `apply` shows the diff and
 //! writes the file.
 
 mod apply;
@@ -9,19 +9,19 @@ mod backup;
 mod diff;
 mod document;
 mod entry;
+mod hand_over;
 pub mod home;
-mod hooks;
+pub mod hooks;
 mod kit;
 mod locate;
 mod plan;
 mod remote;
 mod survey;
 
-pub use apply::{Consent, carry_out};
-pub use hooks::{ACTING_TOOLS, READING_TOOLS};
+pub use apply::{Applied, Consent, carry_out};
 pub use kit::Kit;
 pub use locate::{Host, Selection};
-pub use plan::{Direction, Plan};
+pub use plan::{Direction, Extras, Plan};
 pub use survey::*;
 
 /// One server's settings.

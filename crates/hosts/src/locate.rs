@@ -12,7 +12,10 @@ use serde_json::Value;
 
 use super::document::{Document, Format};
 use super::kit::Kit;
-use crate::home::Layout;
+use crate::home::{Layout, System};
+
+const DESKTOP_FILE: &str = "Claude/claude_desktop_config.json";
+const OPENCODE_FILES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 
 /// A program that starts MCP servers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -55,7 +58,7 @@ pub enum Role {
     Personal,
     /// A project's servers, which a team shares.
     Shared,
-    /// Claude Code's settings, where its hooks are.
+    /// A host's hooks, where it keeps them apart from its servers.
     Hooks,
 }
 
@@ -93,6 +96,10 @@ impl ConfigFile {
         self.host.map_or("local", Host::name)
     }
 
+    pub fn is_shared(&self) -> bool {
+        self.role == Role::Shared
+    }
+
     pub fn format(&self) -> Format {
         match self.path.extension() {
             Some(extension) if extension.eq_ignore_ascii_case("toml") => Format::Toml,
@@ -127,10 +134,15 @@ impl ConfigFile {
     /// Every server that `config` lists.
     pub fn slots(&self, config: &Value) -> Vec<Slot> {
         let keys: &[&str] = match self.host {
+            _ if self.role == Role::Hooks => return Vec::new(),
             Some(Host::Vscode) => &["servers"],
             Some(Host::Codex) => &["mcp_servers"],
+            Some(Host::Opencode) => &["mcp", "mcp/servers"],
+            Some(Host::Zed) => &["context_servers"],
             Some(_) => &["mcpServers"],
-            None => &["mcpServers", "servers", "mcp_servers"],
+            None => {
+                &["mcpServers", "servers", "mcp_servers", "mcp", "mcp/servers", "context_servers"]
+            }
         };
         let names = |pointer: &str| {
             let table = config.pointer(pointer).and_then(Value::as_object);
@@ -149,6 +161,10 @@ impl ConfigFile {
                 project: project.cloned(),
             }));
         }
+        // OpenCode's `mcp` also holds settings, and switches for servers that are listed elsewhere.
+        let has_type =
+            |slot: &Slot| config.pointer(&slot.pointer).is_some_and(|it| it["type"].is_string());
+        slots.retain(|slot| !slot.pointer.starts_with("/mcp/") || has_type(slot));
         slots
     }
 }
@@ -184,9 +200,20 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
 
     let Layout { home, apps, .. } = &kit.layout;
     let moved = |variable, usual: &Path| kit.platform.folder_in(variable).unwrap_or(usual.into());
+    // Some hosts follow Linux's layout on other systems too.
+    let dot_config = moved("XDG_CONFIG_HOME", &home.join(".config"));
+    let (zed, devin) = match kit.platform.system {
+        System::Linux => (apps.join("zed"), apps.join("devin")),
+        System::MacOs => (home.join(".config/zed"), dot_config.join("devin")),
+        System::Windows => (apps.join("Zed"), apps.join("devin")),
+    };
 
+    let codex = moved("CODEX_HOME", &home.join(".codex"));
+    let copilot = moved("COPILOT_HOME", &home.join(".copilot"));
+
+    // A host's hooks come after its servers, since they depend on what is wrapped there.
     let mut files = vec![
-        (ClaudeDesktop, Personal, apps.join("Claude/claude_desktop_config.json")),
+        (ClaudeDesktop, Personal, apps.join(DESKTOP_FILE)),
         (ClaudeCode, Personal, moved("CLAUDE_CONFIG_DIR", home).join(".claude.json")),
         (
             ClaudeCode,
@@ -194,9 +221,24 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
             moved("CLAUDE_CONFIG_DIR", &home.join(".claude")).join("settings.json"),
         ),
         (Cursor, Personal, home.join(".cursor/mcp.json")),
-        (Codex, Personal, moved("CODEX_HOME", &home.join(".codex")).join("config.toml")),
+        (Codex, Personal, codex.join("config.toml")),
+        (Codex, Hooks, codex.join("hooks.json")),
         (Gemini, Personal, moved("GEMINI_CLI_HOME", home).join(".gemini/settings.json")),
+        (Copilot, Personal, copilot.join("mcp-config.json")),
+        (Copilot, Hooks, copilot.join("hooks/mcp-guardrails-kit.json")),
+        (Zed, Personal, zed.join("settings.json")),
+        (Windsurf, Personal, home.join(".codeium/windsurf/mcp_config.json")),
+        (Windsurf, Personal, devin.join("mcp_config.json")),
     ];
+    let packages = claude_packages(kit).into_iter();
+    files.extend(packages.map(|apps| (ClaudeDesktop, Personal, apps.join(DESKTOP_FILE))));
+    let opencode = [dot_config.join("opencode"), home.join(".opencode")];
+    let opencode = opencode.into_iter().chain(kit.platform.folder_in("OPENCODE_CONFIG_DIR"));
+    let opencode = opencode
+        .flat_map(|folder| OPENCODE_FILES.map(|name| folder.join(name)))
+        .chain([dot_config.join("opencode/config.json")])
+        .chain(kit.platform.folder_in("OPENCODE_CONFIG"));
+    files.extend(opencode.map(|path| (Opencode, Personal, path)));
     for user in ["Code/User", "Code - Insiders/User"].map(|folder| apps.join(folder)) {
         let profiles = fs::read_dir(user.join("profiles")).into_iter().flatten().flatten();
         let mut folders: Vec<_> = profiles.map(|profile| profile.path()).chain([user]).collect();
@@ -209,7 +251,13 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
         (Vscode, Shared, project.join(".vscode/mcp.json")),
         (Codex, Shared, project.join(".codex/config.toml")),
         (Gemini, Shared, project.join(".gemini/settings.json")),
+        (Copilot, Shared, project.join(".github/mcp.json")),
+        (Zed, Shared, project.join(".zed/settings.json")),
+        (Windsurf, Shared, project.join(".devin/mcp_config.json")),
     ]);
+    for folder in [project.into(), project.join(".opencode")] {
+        files.extend(OPENCODE_FILES.map(|name| (Opencode, Shared, folder.join(name))));
+    }
 
     // When the project is the home folder, a project's file is also the personal one. List it once.
     let mut seen = HashSet::new();
@@ -220,4 +268,17 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
         path: path.components().collect(),
     });
     files.filter(|file| seen.insert(file.real_path())).collect()
+}
+
+/// The folders that Claude Desktop sees as `%APPDATA%`, when it is installed as a Windows package.
+pub fn claude_packages(kit: &Kit) -> Vec<PathBuf> {
+    let local = kit.platform.folder_in("LOCALAPPDATA");
+    let local = local.filter(|_| kit.platform.system == System::Windows);
+    let packages = local.into_iter().flat_map(|local| fs::read_dir(local.join("Packages")));
+    let mut folders: Vec<_> = (packages.flatten().flatten())
+        .filter(|package| package.file_name().to_string_lossy().starts_with("Claude_"))
+        .map(|package| package.path().join("LocalCache").join("Roaming"))
+        .collect();
+    folders.sort();
+    folders
 }

@@ -1,27 +1,33 @@
 //! Works out what `install` or `uninstall` would do, and changes nothing.
 
-use anyhow::ensure;
-use serde_json::Value;
+mod install;
+mod uninstall;
 
-use super::backup::Backups;
-use super::document::Document;
+use std::collections::BTreeSet;
+
 use super::kit::Kit;
-use super::locate::{ConfigFile, Role, Selection, Slot};
-use super::{entry, hooks};
+use super::locate::{ConfigFile, Role, Selection};
 
-/// The name under which Claude Code's own tools are listed for the user.
-pub const BUILT_IN_TOOLS: &str = "built-in tools";
+pub use install::wrap_all;
 
 /// Which way to change the files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
-    /// Wrap servers.
-    Install {
-        /// Whether to add Claude Code's hooks too.
-        hooks: bool,
-    },
-    /// Unwrap servers, and remove the hooks.
+    /// Wrap servers, and have the gateway alone ask about them.
+    Install(Extras),
+    /// Undo all of that.
     Uninstall,
+}
+
+/// What `install` can do besides.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::Args)]
+pub struct Extras {
+    /// Also guard the host's own tools, such as its shell
+    #[arg(long, conflicts_with = "config")]
+    pub hooks: bool,
+    /// For a week only record: nothing asks or is withheld
+    #[arg(long)]
+    pub observe: bool,
 }
 
 /// What would happen to each selected file.
@@ -36,15 +42,21 @@ pub struct Change {
     pub after: Option<String>,
     /// For each server concerned, its name and what becomes of it.
     pub notes: Vec<(String, String)>,
+    /// Whether the file has a wrapped server or a hook of the kit's, before or after.
+    pub involves_kit: bool,
 }
 
 impl Plan {
     /// Reads the selected files. One that is broken does not keep the others from being planned.
     pub fn new(direction: Direction, selection: &Selection, kit: &Kit) -> anyhow::Result<Self> {
-        let plan = |file: ConfigFile| {
+        let mut plan = Self { direction, files: Vec::new() };
+        for file in selection.files(kit)? {
             let mut change = match direction {
-                Direction::Install { hooks } => install(&file, hooks, selection, kit),
-                Direction::Uninstall => uninstall(&file, kit),
+                Direction::Install(extras) => {
+                    let has_gateway = plan.agents().contains(file.agent());
+                    install::plan(&file, extras, has_gateway, selection, kit)
+                }
+                Direction::Uninstall => uninstall::plan(&file, kit),
             };
             if let Ok(change) = &mut change
                 && file.role == Role::Shared
@@ -52,15 +64,31 @@ impl Plan {
             {
                 change.hold_back();
             }
-            (file, change)
-        };
-        Ok(Self { direction, files: selection.files(kit)?.into_iter().map(plan).collect() })
+            plan.files.push((file, change));
+        }
+        Ok(plan)
+    }
+
+    /// The agents that the kit guards in these files, or has guarded until now.
+    pub fn agents(&self) -> BTreeSet<&'static str> {
+        let files = self.files.iter();
+        let involved = files.filter(|(_, change)| change.as_ref().is_ok_and(|it| it.involves_kit));
+        involved.map(|(file, _)| file.agent()).collect()
+    }
+
+    /// Whether those agents are to be only observed.
+    pub(super) fn starts_observing(&self) -> bool {
+        matches!(self.direction, Direction::Install(Extras { observe: true, .. }))
+            && !self.agents().is_empty()
     }
 }
 
 const WRAP: &str = "wrap";
 const UNWRAP: &str = "unwrap";
+const GUARDED: &str = "already guarded";
 const UPDATE: &str = "already guarded; update for this installation";
+/// The name under which a hand-over is listed for the user.
+const OWN_PROMPT: &str = "the host's own prompt";
 
 /// The reason given for leaving a project's file alone without `--project`.
 pub const SHARED: &str = "a team may share this file, so it changes only with --project";
@@ -73,146 +101,12 @@ impl Change {
 
     fn hold_back(&mut self) {
         self.after = self.before.clone();
+        self.involves_kit = self.notes.iter().any(|(_, note)| [GUARDED, UPDATE].contains(&&**note));
+        self.notes.retain(|(name, _)| name != OWN_PROMPT);
         for (_, note) in &mut self.notes {
             if [WRAP, UNWRAP, UPDATE].contains(&note.as_str()) {
                 *note = format!("left alone: {SHARED}");
             }
         }
     }
-}
-
-fn install(
-    file: &ConfigFile,
-    add_hooks: bool,
-    selection: &Selection,
-    kit: &Kit,
-) -> anyhow::Result<Change> {
-    let before = file.read()?;
-    let document = file.parse(before.as_deref())?;
-    let mut config = document.value().clone();
-    let mut notes = Vec::new();
-
-    if file.role == Role::Hooks {
-        let had_hooks = hooks::command(&config, kit).is_some();
-        hooks::refresh(&mut config, kit);
-        if add_hooks {
-            hooks::add(&mut config, kit)?;
-        }
-        let note = match (had_hooks, config != *document.value()) {
-            (false, true) if add_hooks => Some("add hooks"),
-            (_, true) => Some(UPDATE),
-            (true, false) => Some("already guarded"),
-            (false, false) => None,
-        };
-        notes.extend(note.map(|note| (BUILT_IN_TOOLS.to_owned(), note.to_owned())));
-    } else {
-        for (slot, wrapped) in wrap_all(file, &document, kit) {
-            let Some(entry) = config.pointer_mut(&slot.pointer) else { continue };
-            let was_guarded = entry::kit_command(entry, kit).is_some();
-            let note = match wrapped {
-                Ok(wrapped) if wrapped == *entry => "already guarded".to_owned(),
-                Ok(wrapped) => {
-                    *entry = wrapped;
-                    if was_guarded { UPDATE } else { WRAP }.to_owned()
-                }
-                Err(reason) => format!("left alone: {reason}"),
-            };
-            notes.push((slot.label(), note));
-        }
-        ensure!(
-            selection.config.is_none() || !notes.is_empty(),
-            "it lists no server under `mcpServers`; check the path after --config"
-        );
-    }
-    let after =
-        if config == *document.value() { before.clone() } else { Some(document.edited(&config)?) };
-    Ok(Change { before, after, notes })
-}
-
-/// Each server in `document`, with its wrapped entry or the reason why it cannot be wrapped.
-pub fn wrap_all(
-    file: &ConfigFile,
-    document: &Document,
-    kit: &Kit,
-) -> Vec<(Slot, Result<Value, String>)> {
-    let config = document.value();
-    let wrap = |slot: Slot| {
-        let wrapped = entry::wrap(&slot.name, config.pointer(&slot.pointer)?, file, kit);
-        Some((slot, wrapped))
-    };
-    let mut servers: Vec<_> = file.slots(config).into_iter().filter_map(wrap).collect();
-    keep_comments(document, &mut servers);
-    servers
-}
-
-/// Refuses the entries whose wrapping would lose a comment. Each check edits the whole file, so
-/// this finds them by halving the list instead of trying each entry.
-fn keep_comments(document: &Document, servers: &mut [(Slot, Result<Value, String>)]) {
-    let mut config = document.value().clone();
-    for (slot, wrapped) in servers.iter() {
-        if let (Some(entry), Ok(wrapped)) = (config.pointer_mut(&slot.pointer), wrapped) {
-            entry.clone_from(wrapped);
-        }
-    }
-    if !document.would_lose_comment(&config) {
-        return;
-    }
-    if let [(_, wrapped)] = servers {
-        *wrapped = Err("a comment in it would be lost; move the comment above the entry".into());
-    } else {
-        let (first, second) = servers.split_at_mut(servers.len() / 2);
-        keep_comments(document, first);
-        keep_comments(document, second);
-    }
-}
-
-fn uninstall(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Change> {
-    let before = file.read()?;
-    let current = file.parse(before.as_deref())?;
-    let backups = Backups::of(file, &kit.home).installs();
-    let originals = backups.iter().filter_map(|backup| file.parse(backup.before.as_deref()).ok());
-    let originals: Vec<_> = originals.collect();
-
-    let strip = |config: &Value| {
-        let mut config = config.clone();
-        let mut notes = Vec::new();
-        if file.role == Role::Hooks {
-            let with_hooks = config.clone();
-            hooks::remove(&mut config, kit);
-            if config != with_hooks {
-                notes.push((BUILT_IN_TOOLS.to_owned(), "remove hooks".to_owned()));
-            }
-            return (config, notes);
-        }
-        for slot in file.slots(&config) {
-            let Some(entry) = config.pointer_mut(&slot.pointer) else { continue };
-            let original = originals
-                .iter()
-                .filter_map(|document| document.value().pointer(&slot.pointer))
-                .find(|original| entry::kit_command(original, kit).is_none());
-            match entry::unwrap(entry, original.and_then(Value::as_object), file, kit) {
-                Ok(plain) if plain == *entry => {}
-                Ok(plain) => {
-                    *entry = plain;
-                    notes.push((slot.label(), UNWRAP.to_owned()));
-                }
-                Err(reason) => notes.push((slot.label(), format!("left alone: {reason}"))),
-            }
-        }
-        (config, notes)
-    };
-
-    // While the text is exactly what an `install` wrote, restore the backup from before that
-    // `install`. Whatever is still wrapped after that is unwrapped by editing.
-    let mut after = before.clone();
-    for backup in &backups {
-        if after.as_deref().is_some_and(|text| backup.led_to(text)) {
-            after.clone_from(&backup.before);
-        }
-    }
-    if let Some(text) = &mut after {
-        let document = file.parse(Some(text))?;
-        *text = document.edited(&strip(document.value()).0)?;
-    }
-    Ok(Change { before, after, notes: strip(current.value()).1 })
 }

@@ -17,8 +17,10 @@ use guardrails_relay::remote::{has_login, login_command};
 const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
 
 /// Settings that make the host compute a credential, which `wrap` cannot do in its place.
-const HOST_CREDENTIALS: [&str; 4] =
-    ["headersHelper", "http_headers_helper", "authProviderType", "bearer_token_env_var"];
+const HOST_CREDENTIALS: [&str; 3] = ["headersHelper", "http_headers_helper", "authProviderType"];
+
+/// Codex's key for the variable that holds a bearer token.
+const BEARER_KEY: &str = "bearer_token_env_var";
 
 /// Codex refuses to start if an entry with a `command` has one of these.
 const CODEX_OAUTH: [&str; 3] = ["auth", "oauth", "oauth_resource"];
@@ -35,6 +37,15 @@ fn headers_key(file: &ConfigFile) -> &'static str {
     }
 }
 
+/// The keys that an entry with a `command` must not have. Only a backup can bring them back.
+fn remote_only_keys(file: &ConfigFile) -> &'static [&'static str] {
+    match file.format() {
+        Format::Toml => &CODEX_OAUTH,
+        Format::Json if file.host == Some(Host::Windsurf) => &["transport"],
+        Format::Json => &[],
+    }
+}
+
 /// Makes `entry` a stdio entry, and returns the options that tell `wrap` how to reach the server.
 /// Header values move to `env`, where hosts fill in placeholders too and `ps` does not show them.
 pub fn to_stdio(
@@ -44,22 +55,27 @@ pub fn to_stdio(
     kit: &Kit,
 ) -> Result<Vec<(&'static str, String)>, String> {
     let url = entry[url_key].as_str().ok_or("its URL is not a string")?.to_owned();
-    check_transport(entry, url_key, &url, file)?;
+    check_transport(entry, &url, file)?;
     let written = take_headers(entry, headers_key(file))?;
     let forwarded = take_headers(entry, "env_http_headers")?;
+    let bearer = match entry.shift_remove(BEARER_KEY) {
+        Some(Value::String(variable)) => Some((AUTHORIZATION.to_string(), variable)),
+        Some(_) => return Err(format!("its `{BEARER_KEY}` is not a variable's name")),
+        None => None,
+    };
+    let headers = || written.iter().chain(&forwarded).chain(&bearer);
     let is_exposed = Url::parse(&url).is_ok_and(|url| !is_confidential(&url));
-    if is_exposed && written.len() + forwarded.len() > 0 {
+    if is_exposed && headers().next().is_some() {
         return Err("`wrap` sends no headers over plain http to another machine; \
                     use the server's https address"
             .into());
     }
-    let has_credential =
-        written.iter().chain(&forwarded).any(|(name, _)| guardrails_gate::is_secret_name(name));
+    let has_credential = headers().any(|(name, _)| guardrails_gate::is_secret_name(name));
     // With OAuth the host adds an `Authorization` header. No other header can replace it.
-    let needs_token = asks_for_oauth(entry)
-        && !written.iter().chain(&forwarded).any(|(name, _)| AUTHORIZATION == name.as_str());
+    let needs_token =
+        asks_for_oauth(entry) && !headers().any(|(name, _)| AUTHORIZATION == name.as_str());
     check_credentials(entry, &url, has_credential && !needs_token, kit)?;
-    check_headers(written.iter().chain(&forwarded))?;
+    check_headers(headers())?;
 
     rename(entry, url_key, "command");
     if let Some(kind) = entry.get_mut("type") {
@@ -76,31 +92,34 @@ pub fn to_stdio(
         options.push(("--header-env", format!("{header}={variable}")));
         variables.insert(variable, json!(value));
     }
-    if !forwarded.is_empty() {
-        entry.insert("env_vars".into(), forwarded.iter().map(|(_, name)| json!(name)).collect());
+    let names: Vec<_> = forwarded.iter().chain(&bearer).map(|(_, name)| json!(name)).collect();
+    if !names.is_empty() {
+        entry.insert("env_vars".into(), names.into());
     }
+    options.extend(bearer.map(|(_, variable)| ("--bearer-env", variable)));
     for (header, variable) in forwarded {
         options.push(("--header-env", format!("{header}={variable}")));
     }
-    if file.format() == Format::Toml {
-        entry.retain(|key, _| !CODEX_OAUTH.contains(&key.as_str()));
-    }
+    entry.retain(|key, _| !remote_only_keys(file).contains(&key.as_str()));
     Ok(options)
 }
 
-/// Undoes [`to_stdio`]. `headers` are the values of `--header-env`.
+/// Undoes [`to_stdio`]. `headers` and `bearer` are the values of `--header-env` and `--bearer-env`.
 pub fn from_stdio<'a>(
     entry: &mut Entry,
     url: &str,
     headers: impl Iterator<Item = &'a str>,
+    bearer: Option<&str>,
     original: Option<&Entry>,
     file: &ConfigFile,
 ) -> Result<(), String> {
     let original = original.filter(|original| url_key(original).is_some());
-    // Without a `type`, Gemini CLI may take a `url` for HTTP+SSE.
-    let is_untyped_gemini = file.host == Some(Host::Gemini) && !entry.contains_key("type");
-    let key =
-        original.and_then(url_key).unwrap_or(if is_untyped_gemini { "httpUrl" } else { "url" });
+    let key = original.and_then(url_key).unwrap_or(match file.host {
+        // With `url` and no `type`, older versions of Gemini CLI speak only HTTP+SSE.
+        Some(Host::Gemini) if !entry.contains_key("type") => "httpUrl",
+        Some(Host::Windsurf) => "serverUrl",
+        _ => "url",
+    });
     rename(entry, "command", key);
     entry[key] = json!(url);
     if let Some(kind) = entry.get_mut("type") {
@@ -126,9 +145,15 @@ pub fn from_stdio<'a>(
             entry.insert(key.into(), headers.into());
         }
     }
-    if let (Format::Toml, Some(original)) = (file.format(), original) {
-        let oauth = original.iter().filter(|(key, _)| CODEX_OAUTH.contains(&key.as_str()));
-        entry.extend(oauth.map(|(key, value)| (key.clone(), value.clone())));
+    if let Some(variable) = bearer {
+        if let Some(names) = entry.get_mut("env_vars").and_then(Value::as_array_mut) {
+            names.retain(|name| name != variable);
+        }
+        entry.insert(BEARER_KEY.into(), json!(variable));
+    }
+    for &key in remote_only_keys(file) {
+        let value = original.and_then(|original| original.get(key));
+        entry.extend(value.map(|value| (key.into(), value.clone())));
     }
     Ok(())
 }
@@ -144,7 +169,7 @@ pub fn check_restored(entry: &Entry, file: &ConfigFile) -> Result<(), String> {
     }
 }
 
-fn check_transport(entry: &Entry, key: &str, url: &str, file: &ConfigFile) -> Result<(), String> {
+fn check_transport(entry: &Entry, url: &str, file: &ConfigFile) -> Result<(), String> {
     let addresses = URL_KEYS.iter().filter(|&&key| entry.contains_key(key)).count();
     let has_args = entry.get("args").is_some_and(|args| *args != json!([]));
     if addresses > 1 || has_args || entry.contains_key("command") {
@@ -157,14 +182,11 @@ fn check_transport(entry: &Entry, key: &str, url: &str, file: &ConfigFile) -> Re
                     use the server's Streamable HTTP address"
             .into());
     }
-    if kind.is_none() && key == "url" && file.host == Some(Host::Gemini) {
-        return Err("its `url` may mean the old HTTP+SSE transport; \
-                    if the server speaks Streamable HTTP, add \"type\": \"http\""
-            .into());
-    }
+    let has_other_key =
+        entry.contains_key("transport") && !remote_only_keys(file).contains(&"transport");
     let is_http = kind.is_none_or(|kind| kind.to_ascii_lowercase().ends_with("http"));
     let scheme = Url::parse(url).map(|url| matches!(url.scheme(), "http" | "https"));
-    if !is_http || entry.contains_key("transport") || !scheme.unwrap_or(url.contains('$')) {
+    if !is_http || has_other_key || !scheme.unwrap_or(url.contains('$')) {
         return Err("its transport is not one that `wrap` is known to speak".into());
     }
     Ok(())
@@ -197,7 +219,7 @@ fn check_credentials(entry: &Entry, url: &str, in_header: bool, kit: &Kit) -> Re
     match parsed {
         _ if in_header => Ok(()),
         Some(parsed) if has_login(&parsed, &kit.home.state) => Ok(()),
-        Some(parsed) if !url.contains("${") => Err(format!(
+        Some(parsed) if !url.contains('{') => Err(format!(
             "it may rely on the host's OAuth; run {}, then `install` again",
             login_command(&parsed)
         )),

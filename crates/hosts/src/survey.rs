@@ -1,15 +1,17 @@
 //! Which of the hosts' servers are guarded.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
 use guardrails_gate::visible;
 
+use super::entry;
+use super::hooks::check::check;
+use super::hooks::settings::{Hooks, Purpose};
+use super::hooks::{BUILT_IN_TOOLS, HookHost};
 use super::kit::Kit;
-use super::locate::{ConfigFile, Host, Role, known_files};
-use super::plan::{BUILT_IN_TOOLS, SHARED, wrap_all};
-use super::{entry, hooks};
+use super::locate::{ConfigFile, Role, known_files};
+use super::plan::{SHARED, wrap_all};
 
 pub use entry::Launch;
 
@@ -80,49 +82,13 @@ impl fmt::Display for Status {
 /// that cannot be read gets one row with the error.
 pub fn survey() -> anyhow::Result<Vec<Configured>> {
     let kit = Kit::current()?;
-    let files = known_files(&kit, &kit.project);
-    let uses_claude_code =
-        files.iter().any(|file| file.host == Some(Host::ClaudeCode) && file.path.exists());
     let mut rows = Vec::new();
-    for file in files.iter().filter(|file| file.role != Role::Hooks || uses_claude_code) {
+    for file in &known_files(&kit, &kit.project) {
         rows.extend(rows_of(file, &kit).unwrap_or_else(|error| {
             vec![Configured::new(file, "the whole file", Err(format!("{error:#}")))]
         }));
     }
     Ok(rows)
-}
-
-/// Whether Claude Code, working in `folder`, reaches the MCP tool `tool` through the kit. `source`
-/// is Claude Code's name for where the server was configured. When in doubt this returns `false`,
-/// so that the hook scans the result.
-pub fn claude_code_wraps(tool: &str, source: Option<&str>, folder: &Path) -> bool {
-    // A server from a plugin or an online account is never wrapped, even if one in these files has
-    // the same name.
-    if !matches!(source, None | Some("user" | "local" | "project")) {
-        return false;
-    }
-    let Ok(kit) = Kit::current() else { return false };
-    let in_tool_name = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let mut files: Vec<_> =
-        folder.ancestors().flat_map(|folder| known_files(&kit, folder)).collect();
-    files.retain(|file| file.host == Some(Host::ClaudeCode) && file.role != Role::Hooks);
-    let mut seen = HashSet::new();
-    let mut are_wrapped = Vec::new();
-    for file in files.iter().filter(|file| seen.insert(&file.path)) {
-        let Ok(document) = file.read().and_then(|text| file.parse(text.as_deref())) else {
-            return false;
-        };
-        for slot in file.slots(document.value()) {
-            let name: String = slot.name.chars().map(in_tool_name).collect();
-            if tool.starts_with(&format!("mcp__{name}__"))
-                && slot.project.is_none_or(|project| folder.starts_with(project))
-            {
-                let entry = document.value().pointer(&slot.pointer);
-                are_wrapped.push(entry.and_then(|entry| entry::kit_command(entry, &kit)).is_some());
-            }
-        }
-    }
-    !are_wrapped.is_empty() && !are_wrapped.contains(&false)
 }
 
 fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
@@ -135,14 +101,6 @@ fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
         }
         _ => Ok(()),
     };
-    if file.role == Role::Hooks {
-        let status = match hooks::command(config, kit) {
-            Some(_) if config["disableAllHooks"] == true => Err("`disableAllHooks` is set".into()),
-            Some(command) => starts(command),
-            None => Err(format!("{install} --hooks`")),
-        };
-        return Ok(vec![Configured::new(file, BUILT_IN_TOOLS, status)]);
-    }
     let mut rows = Vec::new();
     for (slot, wrapped) in wrap_all(file, &document, kit) {
         let Some(entry) = config.pointer(&slot.pointer) else { continue };
@@ -170,6 +128,11 @@ fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
             launch: Some(launch.map_err(|why| visible(&why).into())),
             ..Configured::new(file, &slot.label(), status)
         });
+    }
+    if let Some(host) = HookHost::configured_in(file).filter(|host| host.is_in_use(kit)) {
+        let checked = check(Hooks { host, kit }, Purpose::Guard, file, config);
+        let status = checked.map_or(Err(format!("{install} --hooks`")), |it| it.map(drop));
+        rows.push(Configured::new(file, BUILT_IN_TOOLS, status));
     }
     Ok(rows)
 }

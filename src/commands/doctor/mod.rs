@@ -10,6 +10,7 @@ use futures_util::{StreamExt, stream};
 use guardrails_console::Browser;
 use guardrails_gate::ledger::{PinState, Upgrade};
 use guardrails_gate::{Ledger, visible, visible_lines};
+use guardrails_hosts::hooks::{BUILT_IN_TOOLS, HookCheck, check_hooks};
 use guardrails_hosts::{self as hosts, Configured};
 
 use crate::runtime;
@@ -20,7 +21,9 @@ pub const ON_TRIAL: &str = "GUARDRAILS_DOCTOR";
 const SERVERS_AT_ONCE: usize = 4;
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  mcp-guardrails-kit doctor    exits with 0 if all is sound, else 1")]
+#[command(
+    after_help = "Example:\n  mcp-guardrails-kit doctor    exits with 0 if all is sound, else 1"
+)]
 pub struct Args {
     #[command(flatten)]
     policy: PolicyArg,
@@ -82,8 +85,9 @@ async fn examine(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     }
 
     let mut servers = hosts::survey()?;
-    servers.retain(|it| it.name != "built-in tools");
-    if servers.is_empty() {
+    servers.retain(|it| it.name != BUILT_IN_TOOLS);
+    let hooks = check_hooks()?;
+    if servers.is_empty() && hooks.is_empty() {
         let cure = "add a server to a host, then run `mcp-guardrails-kit install`";
         report.add("hosts", fault("no known host has an MCP server", cure))?;
     }
@@ -92,6 +96,19 @@ async fn examine(args: &Args, report: &mut Report) -> anyhow::Result<()> {
     let mut findings = findings.buffered(SERVERS_AT_ONCE);
     while let Some((Configured { host, name, .. }, finding)) = findings.next().await {
         report.add(&format!("{host}: {name}"), finding?)?;
+    }
+    for HookCheck { host, purpose, command } in hooks {
+        let finding = match command {
+            Err(why) => fault("it is not in force", &why),
+            Ok(command) => match probe::try_hook(&command).await {
+                Ok(()) => Finding::Sound("it runs".into()),
+                Err(error) => fault(
+                    error,
+                    &format!("run `mcp-guardrails-kit uninstall {host}`, and install again"),
+                ),
+            },
+        };
+        report.add(&format!("{host}: {purpose}"), finding)?;
     }
     Ok(())
 }

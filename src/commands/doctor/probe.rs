@@ -1,11 +1,12 @@
-//! Plays a host for long enough to get a server's tools.
+//! Plays a host for long enough to get a server's tools, or a hook's answer.
 
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use guardrails_gate::Secrets;
 use guardrails_hosts::Launch;
+use guardrails_hosts::hooks::HookCommand;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
@@ -56,6 +57,23 @@ pub async fn count_tools(launch: &Launch) -> anyhow::Result<usize> {
         .filter_map(|(name, value)| Some((name.to_str()?.into(), value.to_str()?.into())));
     let secrets = Secrets::new(variables.chain(Secrets::options(&launch.args)));
     Err(anyhow!(secrets.masked(&format!("{error:#}{quoted}"))))
+}
+
+/// Gives a hook a harmless event, to which a sound one says nothing.
+pub async fn try_hook(HookCommand { program, args, input }: &HookCommand) -> anyhow::Result<()> {
+    let mut command = Command::new(program);
+    command.args(args).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().context("it cannot be started")?;
+    if let Some(mut stdin) = child.stdin.take() {
+        // If it has already ended, what it printed says why.
+        let _ = stdin.write_all(input.as_bytes()).await;
+    }
+    let ended = timeout(PATIENCE, child.wait_with_output()).await.context("it does not end")??;
+    let printed =
+        String::from_utf8_lossy(&[&ended.stdout[..], &ended.stderr].concat()).into_owned();
+    ensure!(ended.status.success() && ended.stdout.is_empty(), "it failed: {}", printed.trim());
+    Ok(())
 }
 
 struct Host {

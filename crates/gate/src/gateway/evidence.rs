@@ -7,6 +7,7 @@ use crate::guards::links::{self, Link};
 use crate::ledger::{Provenance, Standing};
 use crate::store::Result;
 use crate::targets::Target;
+use crate::targets::folders;
 use crate::visible::{plain_name, shortened};
 
 /// How much of a read's arguments names it.
@@ -44,11 +45,10 @@ impl<T: Sync> Gateway<T> {
             let is_name =
                 value.is_number() || value.as_str().is_some_and(|it| it.len() <= MAX_NAME);
             let masked = is_name.then(|| self.secrets.masked_arguments(name, value))?;
-            Some(
-                masked
-                    .as_str()
-                    .map_or_else(|| format!("{} {masked}", plain_name(name)), String::from),
-            )
+            Some(match masked.as_str() {
+                Some(text) => folders::shown(text.as_ref()),
+                None => format!("{} {masked}", plain_name(name)),
+            })
         });
         shortened(&named.take(3).collect::<Vec<_>>().join(", "), MAX_SUBJECT).into()
     }

@@ -6,21 +6,29 @@ use serde_json::Value;
 
 use super::Gateway;
 use super::leaks::Arguments;
+use super::observing::WOULD_ASK;
 use super::screen::Read;
+use crate::ledger::{Decision, Event};
 use crate::quarantine::{Handling, HostResult, Screening};
 use crate::store::Result;
 use crate::{Categories, Refusal, Route, Verdict, json};
+
+const CREDENTIAL: &str = "This call would send a credential to another machine.";
+const PLACEHOLDER: &str = "This call holds a placeholder for withheld or masked text, and may write \
+    it over the real text.";
 
 /// A call of one of the host's own tools.
 pub struct HostCall<'a> {
     /// The host's id for the conversation.
     pub conversation: &'a str,
-    /// The host's id for this call.
-    pub id: &'a str,
+    /// What tells this call from others, if the host can ask the person about it.
+    pub id: Option<&'a str>,
     /// The tool's name.
     pub tool: &'a str,
     /// Whether the tool changes or sends anything.
     pub acts: bool,
+    /// Whether its targets go to another machine, as with a fetch or a search.
+    pub sends: bool,
     /// The arguments that say where the call lands, such as a path, a link or a command.
     pub targets: Value,
     /// Its other arguments.
@@ -33,8 +41,13 @@ pub struct HostCall<'a> {
 pub enum HostRuling {
     /// Whatever its own rules say.
     Pass,
-    /// Ask the person, for these reasons.
-    Ask(String),
+    /// Ask the person.
+    Ask {
+        /// Why, in whole sentences.
+        reasons: String,
+        /// Whether the same call would pass once a person has resumed the agent.
+        is_only_suspicion: bool,
+    },
     /// Refuse it.
     Refuse(Refusal),
 }
@@ -43,7 +56,7 @@ pub enum HostRuling {
 pub struct ScreenedTexts {
     /// One for each text of the result.
     pub texts: Vec<String>,
-    /// The worst verdict on any of them.
+    /// The worst verdict on any of them, or `Allow` if the agent is only observed.
     pub verdict: Verdict,
     /// What the scanner found.
     pub categories: Categories,
@@ -52,28 +65,42 @@ pub struct ScreenedTexts {
 impl<T: Sync> Gateway<T> {
     /// Rules on a call before the host runs it.
     pub async fn judge_host_call(&self, call: &HostCall<'_>) -> Result<HostRuling> {
-        if self.names_gateway(&Arguments::of(&call.targets, &Value::Null)).await? {
+        let targets = Arguments::of(&call.targets, &Value::Null);
+        if self.names_gateway(&targets).await? {
             self.record_refusal(call.tool, Refusal::NamesGateway.reason());
             return Ok(HostRuling::Refuse(Refusal::NamesGateway));
         }
-        if !call.acts {
+        let mut concerns = Vec::new();
+        if call.sends && self.holds_credential(&targets).await? {
+            concerns.push(("credential", CREDENTIAL.into()));
+        }
+        let mut strings = [&call.targets, &call.content].into_iter().flat_map(json::strings);
+        if call.acts && strings.any(|text| self.ledger.markers.occur_in(text)) {
+            concerns.push(("placeholder", PLACEHOLDER.into()));
+        }
+        let is_only_suspicion = concerns.is_empty();
+        if call.acts {
+            let alarm = self.ledger.ask_in_conversation(&self.agent, call.conversation, call.id);
+            concerns.extend(alarm.await?.map(|reason| ("suspect agent", reason)));
+        }
+        if concerns.is_empty() {
             return Ok(HostRuling::Pass);
         }
-        let alarm =
-            self.ledger.ask_in_conversation(&self.agent, call.conversation, call.id).await?;
-        let mut strings = [&call.targets, &call.content].into_iter().flat_map(json::strings);
-        let placeholder = strings.any(|text| self.ledger.markers.occur_in(text)).then(|| {
-            "This call holds a placeholder for withheld or masked text, and may write it over the \
-             real text."
-                .into()
-        });
-        let reasons: Vec<String> = alarm.into_iter().chain(placeholder).collect();
-        Ok(if reasons.is_empty() { HostRuling::Pass } else { HostRuling::Ask(reasons.join(" ")) })
+        let (labels, reasons): (Vec<_>, Vec<String>) = concerns.into_iter().unzip();
+        let labels = labels.join(", ");
+        if self.is_observing().await? {
+            self.record_observed(call.tool, &format!("{WOULD_ASK} ({labels})"));
+            return Ok(HostRuling::Pass);
+        }
+        let asked = Event::new(&self.agent, &self.server, call.tool, Decision::Asked, &labels);
+        self.ledger.record_later(asked);
+        Ok(HostRuling::Ask { reasons: reasons.join(" "), is_only_suspicion })
     }
 
     /// Notes that a call ran. If the person was asked about it, their conversation stops asking.
     pub async fn host_call_ran(&self, call: &HostCall<'_>) -> Result<()> {
-        self.ledger.calm_conversation(&self.agent, call.conversation, call.id).await
+        let Some(id) = call.id else { return Ok(()) };
+        self.ledger.calm_conversation(&self.agent, call.conversation, id).await
     }
 
     /// Has the calls that act in a conversation ask from now on, with `reason`.
@@ -98,6 +125,7 @@ impl<T: Sync> Gateway<T> {
         }
         let (verdict, categories) = (findings.tally.verdict, findings.tally.categories);
         self.record_read(call.tool, Route::ToolResult, verdict, categories);
+        let verdict = if findings.is_observed { Verdict::Allow } else { verdict };
         Ok(ScreenedTexts { texts: message.into_texts(findings), verdict, categories })
     }
 }

@@ -100,7 +100,7 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// A token inside a known link is that link's own, as in a signed download address.
-    async fn holds_credential(&self, arguments: &Arguments<'_>) -> Result<bool> {
+    pub(super) async fn holds_credential(&self, arguments: &Arguments<'_>) -> Result<bool> {
         let mut lookups = 0;
         for (string, text) in arguments.texts_by_string() {
             if self.secrets.occur_in(text) {

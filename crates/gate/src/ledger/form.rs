@@ -15,7 +15,8 @@ use crate::targets::Allowed;
 use crate::visible::{columns, first_columns, last_columns};
 use crate::{Verdict, visible};
 
-const LINE: usize = 75;
+/// What Claude Code shows of a line on a terminal of 80 columns.
+const LINE: usize = 74;
 const LABEL: usize = 47;
 /// How many lines every host shows.
 const HEADLINES: usize = 3;

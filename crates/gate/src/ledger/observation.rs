@@ -75,14 +75,13 @@ impl Proposal {
 }
 
 impl Ledger {
-    /// Only observes `agent` for a week from now, and returns when that ends. Other agents stay
-    /// protected.
-    pub async fn observe(&self, agent: &str, by: &str) -> Result<Timestamp> {
+    /// Only observes `agent` for a week from now. Other agents stay protected.
+    pub async fn observe(&self, agent: &str, by: &str) -> Result<Observation> {
         let (until, key) = (Timestamp::now() + WEEK, digest(&[agent]));
         let observation = Observation { agent: agent.into(), until, by: by.into() };
         let event = Event::new(agent, "", "", Decision::Observed, "protection is off for a week");
         self.record(event.by(by), true).await?;
-        self.update(&key, |_| observation.clone()).await.map(|_| until)
+        self.update(&key, |_| observation.clone()).await.map(|_| observation)
     }
 
     /// Starts protecting `agent` now. Returns whether it was observed.

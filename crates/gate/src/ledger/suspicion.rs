@@ -134,12 +134,13 @@ impl Ledger {
         &self,
         agent: &str,
         conversation: &str,
-        call: &str,
+        call: Option<&str>,
     ) -> Result<Option<String>> {
         let key = alarm_key(agent, conversation);
         loop {
             let mut transaction = self.begin();
             let Some(mut alarm) = transaction.get::<Alarm>(&key).await? else { return Ok(None) };
+            let Some(call) = call else { return Ok(Some(alarm.reason)) };
             alarm.asked.drain(..alarm.asked.len().saturating_sub(MAX_ASKED - 1));
             alarm.asked.push(call.into());
             transaction.set(&key, &alarm)?;

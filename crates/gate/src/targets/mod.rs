@@ -218,6 +218,9 @@ impl Target {
     pub fn shown(&self, secrets: &Secrets) -> String {
         match &self.kind {
             Kind::Path(path) => secrets.masked(&folders::shown(path)),
+            Kind::Unsafe(_) => {
+                shown_value(&self.argument, &folders::shown(self.written.as_ref()), secrets)
+            }
             _ => shown_value(&self.argument, &self.written, secrets),
         }
     }

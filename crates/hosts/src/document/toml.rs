@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use imara_diff::{Algorithm, Diff, InternedInput};
 use serde_json::{Map, Value};
-use toml_edit::{Array, DocumentMut, Item, Key, TableLike};
+use toml_edit::{Array, DocumentMut, Item, Key, RawString, TableLike};
 
 use super::{Member, item_changes, member_changes};
 
@@ -50,7 +50,9 @@ fn patch(item: &mut Item, old: &Value, new: &Value) -> Option<()> {
     match (old, new) {
         _ if old == new => {}
         (Value::Object(old), Value::Object(new)) => {
-            patch_table(item.as_table_like_mut()?, old, new)?
+            let gap = closing_gap(item, RawString::default());
+            patch_table(item.as_table_like_mut()?, old, new)?;
+            gap.and_then(|gap| closing_gap(item, gap));
         }
         (Value::Array(old), Value::Array(new)) => patch_array(item.as_array_mut()?, old, new)?,
         _ => {
@@ -61,6 +63,14 @@ fn patch(item: &mut Item, old: &Value, new: &Value) -> Option<()> {
         }
     }
     Some(())
+}
+
+/// Replaces the space before an inline table's `}`, which belongs to whichever value is last.
+fn closing_gap(item: &mut Item, gap: RawString) -> Option<RawString> {
+    let (_, last) = item.as_inline_table_mut()?.iter_mut().last()?;
+    let old = last.decor().suffix().cloned();
+    last.decor_mut().set_suffix(gap);
+    old
 }
 
 fn patch_table(

@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::Entry;
 use crate::home::HOME_VARIABLE;
 use crate::kit::Kit;
+use crate::locate::{ConfigFile, Host, claude_packages};
 
 /// Refuses an entry that the host starts in a debugger, in a sandbox or on another machine.
 pub fn check_launch(entry: &Entry) -> Result<(), String> {
@@ -21,12 +22,36 @@ pub fn check_launch(entry: &Entry) -> Result<(), String> {
     if entry.get("sandboxEnabled").is_some_and(|enabled| enabled == true) {
         return Err("it runs in the host's sandbox, where the gateway could keep no record".into());
     }
+    if entry.get("remote").is_some_and(|remote| remote == true) {
+        return Err("`remote` lets Zed start it on another machine; install the kit there".into());
+    }
     for key in ["experimental_environment", "environment_id"] {
         if entry.get(key).is_some_and(|place| place != "local") {
             return Err(format!("`{key}` starts it on another machine; install the kit there"));
         }
     }
     Ok(())
+}
+
+/// Refuses Claude Desktop's entries while its Windows package has its own copy of the state folder.
+///
+/// Windows puts a folder that a packaged app makes in `%APPDATA%` inside the package, where it hides
+/// the real one. A folder that is already there is shared, and `install` makes it for its backups.
+pub fn check_package(file: &ConfigFile, kit: &Kit) -> Result<(), String> {
+    let (Some(Host::ClaudeDesktop), Ok(state)) =
+        (file.host, kit.home.state.strip_prefix(&kit.layout.apps))
+    else {
+        return Ok(());
+    };
+    let mut copies = claude_packages(kit).into_iter().map(|roaming| roaming.join(state));
+    match copies.find(|copy| copy.exists()) {
+        Some(copy) => Err(format!(
+            "Claude Desktop has its own copy of the kit's state, which `review` cannot see; \
+             quit it, rename {}, and run `install`",
+            copy.display()
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Refuses an entry whose environment would move the kit's folders. The gateway runs with the same
@@ -99,7 +124,12 @@ fn expand(text: &str, kit: &Kit) -> String {
 }
 
 fn fill_in(text: &str, name: &str, folder: &Path) -> String {
-    let spellings = [format!("${{{name}}}"), format!("${{env:{name}}}"), format!("${name}")];
+    let spellings = [
+        format!("${{{name}}}"),
+        format!("${{env:{name}}}"),
+        format!("{{env:{name}}}"),
+        format!("${name}"),
+    ];
     let folder = folder.to_string_lossy();
     spellings.iter().fold(text.into(), |text, spelling| text.replace(spelling, &folder))
 }

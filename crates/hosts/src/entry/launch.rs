@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::placeholders::Placeholders;
-use super::{CommandLine, conflicts};
+use super::{CommandLine, conflicts, opencode};
 use crate::Entry;
 use crate::home::System;
 use crate::kit::Kit;
@@ -44,7 +44,7 @@ impl Launch {
         folder: &Path,
         kit: &Kit,
     ) -> Result<Self, String> {
-        let entry = entry.as_object().ok_or("it is not a table of settings")?;
+        let entry = &opencode::to_usual(entry)?;
         let line = CommandLine::of(entry)?;
         let placeholders = Placeholders::of(host, kit);
         let fill = |text: &str| placeholders.fill(text);

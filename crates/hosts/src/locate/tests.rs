@@ -12,7 +12,7 @@ use crate::home::{Platform, System};
 use crate::{Consent, Direction, Kit, Plan, Selection, carry_out};
 
 const SYSTEMS: [System; 3] = [Linux, MacOs, Windows];
-const INSTALL: Direction = Direction::Install { hooks: false };
+const INSTALL: Direction = Direction::Install(crate::Extras { hooks: false, observe: false });
 const CURSOR: &str = ".cursor/mcp.json";
 
 /// A user of `system`, with a scratch home folder.
@@ -56,7 +56,7 @@ impl User {
         }
         let Args { selection, consent } = Args::parse_from(["kit", "--yes"]);
         let plan = Plan::new(direction, &selection, &self.kit).unwrap();
-        assert_eq!(carry_out(&plan, &consent, &self.kit).unwrap(), ExitCode::SUCCESS);
+        assert_eq!(carry_out(&plan, &consent, &self.kit).unwrap().exit, ExitCode::SUCCESS);
     }
 
     /// What `install` makes of `entry`, if it wraps it.
@@ -106,7 +106,8 @@ fn each_system_has_its_own_files_wrapped_and_restored() {
             assert_eq!(user.read(file).contains("\"wrap\""), *is_found, "{system:?}: {file}");
         }
         let backups = user.path(state).join("mcp-guardrails-kit/backups");
-        assert_eq!(fs::read_dir(backups).unwrap().count(), 8, "{system:?}");
+        // Two more are of the hook files that `install` made.
+        assert_eq!(fs::read_dir(backups).unwrap().count(), 8 + 2, "{system:?}");
         assert_eq!(user.kit.home.policy, user.path(config).join("mcp-guardrails-kit/policy.toml"));
 
         user.run(Direction::Uninstall);
@@ -164,5 +165,22 @@ fn only_windows_finds_a_command_with_spaces_without_its_ending() {
         let entry = |command| json!({ "command": user.path(command) });
         assert!(user.wrapped(&entry("Program Files/python.exe")).is_some());
         assert_eq!(user.wrapped(&entry("Program Files/python")).is_some(), system == Windows);
+    }
+}
+
+#[test]
+fn claude_desktops_windows_package_is_wrapped_unless_it_hides_the_state() {
+    const PACKAGE: &str = "Local/Packages/Claude_pzs8sxrjxfjjc/LocalCache/Roaming";
+    let file = format!("{PACKAGE}/Claude/claude_desktop_config.json");
+    for (system, has_own_state, is_wrapped) in
+        [(Windows, false, true), (Windows, true, false), (Linux, false, false)]
+    {
+        let user = User::new(system, &[("LOCALAPPDATA", "Local")]);
+        user.write(&file, r#"{"mcpServers": {"it": {"command": "npx"}}}"#);
+        if has_own_state {
+            user.write(&format!("{PACKAGE}/mcp-guardrails-kit/guardrails-state.db"), "");
+        }
+        user.run(INSTALL);
+        assert_eq!(user.read(&file).contains("\"wrap\""), is_wrapped, "{system:?}");
     }
 }

@@ -24,6 +24,9 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 type Input = Box<dyn AsyncRead + Send + Unpin>;
 type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
+/// What a host writes, and what it reads.
+pub type Streams = (Input, Output);
+
 /// Which side ended a session.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ended {
@@ -61,7 +64,7 @@ pub enum Ended {
 /// # Ok(()) }
 /// ```
 pub async fn serve(
-    (input, mut output): (Input, Output),
+    (input, mut output): Streams,
     (gateway, asking): (Gateway<Upstream>, Asking),
     server: Connection,
     limit: usize,
@@ -142,7 +145,7 @@ fn refuse_batch(batch: Vec<Message>, session: &Session) -> Vec<(Value, RpcError)
 ///
 /// Hosts give us pipes or sockets, which the runtime can poll itself. Tokio's own handles, which
 /// serve for files and terminals, cost two thread switches a message.
-pub fn standard_streams() -> (Input, Output) {
+pub fn standard_streams() -> Streams {
     #[cfg(unix)]
     let (input, output) = {
         use std::os::fd::{AsFd, BorrowedFd};

@@ -7,4 +7,4 @@ mod lines;
 mod watchdog;
 
 pub use child::{Launch, connect, spawn, spawn_logged};
-pub use host::{Ended, serve, standard_streams};
+pub use host::{Ended, Streams, serve, standard_streams};
