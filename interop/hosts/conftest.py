@@ -1,15 +1,8 @@
 """Fixtures for this suite. `run` says where the binary and the hosts are."""
 
 import pytest
-
 from home import Home
-from hosts import HOSTS
-
-
-def pytest_addoption(parser):
-    parser.addoption(
-        "--save-question", action="store_true", help="rewrite docs/images/question.txt"
-    )
+from programs import HOSTS
 
 
 @pytest.fixture

@@ -7,10 +7,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from browser import Browser
 from model import Json, Model
 from terminal import Terminal
 from waiting import PATIENCE_SECONDS
+
+from browser import Browser
 
 KIT = "mcp-guardrails-kit"
 
@@ -62,6 +63,7 @@ class Home(ExitStack):
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
+            check=False,
             timeout=PATIENCE_SECONDS,
             start_new_session=True,
         )

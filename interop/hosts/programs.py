@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from abc import ABC, abstractmethod
 from typing import Literal
 
@@ -24,6 +25,8 @@ class Host(ABC):
     READY: str
     OWN_QUESTION: str
     FORM: str
+    # The options with which an unattended run may use the shell.
+    ALLOW_SHELL: tuple[str, ...]
 
     terminal: Terminal
 
@@ -51,8 +54,12 @@ class Host(ABC):
     def answer(self, label: str) -> None:
         """Answers the kit's question with the first choice that begins with `label`."""
 
+    def install(self, *options: str) -> None:
+        """Runs `install`, and does what that leaves to the person."""
+        self.home.kit("install", "--yes", *options)
+
     def allow_edits(self) -> None:
-        allow = ("allow", "files", "--under", str(self.home.shop), "--agent", self.name)
+        allow = ("allow", "files", "--under", str(self.home.shop))
         assert self.home.terminal(KIT, *allow).exit_status() == 0
 
     def run(self, *steps: Step, options: tuple[str, ...] = ()) -> Turn:
@@ -117,15 +124,16 @@ class Host(ABC):
     def accept_own_question(self) -> None:
         self.terminal.wait_for(self.OWN_QUESTION)
         results = self.home.model.turns[-1].results
+
+        def is_taken() -> bool:
+            # The next question may take this one's place between two looks at the screen.
+            is_gone = not re.search(self.OWN_QUESTION, self.terminal.screen())
+            return is_gone or self.home.model.turns[-1].results != results
+
+        # Claude Code ignores a key that comes too soon after its question.
+        time.sleep(1.5)
         self.terminal.press("Enter")
-        # The next question may take this one's place between two looks at the screen.
-        eventually(
-            "the host to take the answer",
-            lambda: (
-                self.home.model.turns[-1].results != results
-                or not re.search(self.OWN_QUESTION, self.terminal.screen())
-            ),
-        )
+        eventually("the host to take the answer", is_taken)
 
     def _kit_asks(self, screen: str) -> bool:
         return bool(re.search(self.FORM, screen))
@@ -145,6 +153,7 @@ class ClaudeCode(Host):
     READY = r"^❯\s*\n─+\n(?!.*esc to interrupt)"
     OWN_QUESTION = r"Do you want to "
     FORM = r" *MCP server .* requests your input(?s:.*)Accept +Decline"
+    ALLOW_SHELL = ("--allowedTools", "Bash")
 
     def configure(self) -> None:
         self.home.environment |= {
@@ -199,6 +208,7 @@ class Codex(Host):
     READY = r"\A(?!(?s:.*)esc to interrupt)(?s:.*)\? for shortcuts"
     OWN_QUESTION = r"Allow the \S+ MCP server to run|Would you like to run"
     FORM = r"Field 1/1 \(1 required(?s:.*)enter to submit"
+    ALLOW_SHELL = ("--sandbox", "danger-full-access")
 
     def configure(self) -> None:
         self.home.environment["SCRIPTED_KEY"] = "none"
@@ -221,6 +231,17 @@ trust_level = "trusted"
 
 """
         self.home.write(".codex/config.toml", settings + self._entry())
+
+    def install(self, *options: str) -> None:
+        super().install(*options)
+        self.terminal = self.home.terminal(self.program)
+        self.terminal.wait_for("Hooks need review")
+        self._move_to(r"› \d\. ", "Trust all")
+        self.terminal.press("Enter")
+        settings = self.home.path / ".codex/config.toml"
+        eventually("Codex to note its trust", lambda: "trusted_hash" in settings.read_text())
+        self.terminal.wait_for(self.READY)
+        self.terminal.press("C-d")
 
     def _entry(self) -> str:
         keys = (f"{key} = {json.dumps(value)}\n" for key, value in self.server.items())
@@ -252,6 +273,7 @@ class Gemini(Host):
     name, program, unattended = "gemini", "gemini", "-p"
     READY = r"\A(?!(?s:.*)esc to cancel)(?s:.*)Type your message"
     OWN_QUESTION = r"Allow execution of"
+    ALLOW_SHELL = ("--yolo",)
 
     def configure(self) -> None:
         self.home.environment |= {
