@@ -52,7 +52,7 @@ def browser(request, binary, ours, folder, tmp_path_factory):
         host.tools()
         browser = request.param(host)
         form = asks(browser, browser.navigate(ours.page()), "allow")
-        assert f"allow: Allow browsing on {ours.origin} (30 days)" in legend(form)
+        assert legend(form) == f"Allow: `browsing on {ours.origin}`, for 30 days."
         yield browser
 
 

@@ -70,7 +70,7 @@ def test_the_server_can_sample_and_show_its_own_form(everything):
     everything.on_form = lambda _: {"action": "accept", "content": next(answers)}
     assert "Conference Pear" in text(everything.call("trigger-elicitation-request"))
     ours, theirs = (form["message"] for form in everything.forms[1:])
-    assert ours.startswith("Guardrails Kit: allow everything/trigger-elicitation-request?")
+    assert ours.startswith("Guardrails Kit: allow `everything/trigger-elicitation-request`?")
     assert theirs.startswith('[The server "everything" asks this, not Guardrails Kit.]\nPlease')
 
 

@@ -45,14 +45,15 @@ def test_a_write_happens_only_after_approval(files, folder):
     file = folder / "new.md"
     write = {"path": str(file), "content": NOTES}
 
-    for refusal in (
-        {"action": "accept", "content": {"decision": "deny"}},
-        {"action": "decline"},
+    for refusal, outcome in (
+        ({"action": "accept", "content": {"decision": "deny"}}, "a person denied it"),
+        # Too quick for a person, so it is the host's own.
+        ({"action": "decline"}, "pending a person's approval"),
     ):
         files.on_form = lambda _, refusal=refusal: refusal
         result = files.call("write_file", **write)
         assert result["isError"]
-        assert "a person denied it" in text(result)
+        assert outcome in text(result)
         assert not file.exists()
 
     existed_when_asked = []
@@ -60,8 +61,12 @@ def test_a_write_happens_only_after_approval(files, folder):
     assert "Successfully wrote" in clean(files.call("write_file", **write))
     assert existed_when_asked == [False]
     assert file.read_bytes() == NOTES.encode()
-    opening = f"Guardrails Kit: allow files/write_file?\n  path: {file}\n"
-    assert files.forms[-1]["message"].startswith(opening)
+    heading, target, rest = files.forms[-1]["message"].split("\n", 2)
+    assert heading == "Guardrails Kit: allow `files/write_file`?"
+    # A long path loses its middle on this line, and is whole further down.
+    assert target.startswith("- `path: /")
+    assert target.endswith("/files/new.md`")
+    assert str(file) in rest
 
     # The approval was for one call.
     file.unlink()
