@@ -1,9 +1,9 @@
 //! JSON-RPC messages, parsed once at the edge.
 
 use std::borrow::Cow;
+use std::io::Write;
 
 use guardrails_gate::{RpcError, json, surrogates, without_stalling};
-use json_escape_simd::escape_into;
 use serde_json::Value;
 
 use crate::Malformed;
@@ -120,6 +120,7 @@ impl Message {
 
     /// Appends the message to `buffer` as one line of JSON, without the line feed.
     pub fn write_to(&self, buffer: &mut Vec<u8>) {
+        const IN_MEMORY: &str = "writing to memory cannot fail";
         let (id, method, body) = match self {
             Self::Request(Request { id, method, params }) => {
                 (Some(id), Some(method), ("params", params))
@@ -141,8 +142,9 @@ impl Message {
         buffer.extend(br#"{"jsonrpc":"2.0""#);
         for (key, value) in [("id", id), ("method", method.as_ref()), body] {
             if let Some(value) = value {
-                buffer.push(b',');
-                without_stalling(size, || write_field(key, value, buffer));
+                write!(buffer, r#","{key}":"#).expect(IN_MEMORY);
+                without_stalling(size, || serde_json::to_writer(&mut *buffer, value))
+                    .expect(IN_MEMORY);
             }
         }
         buffer.push(b'}');
@@ -160,35 +162,4 @@ pub fn read_json(bytes: &[u8]) -> serde_json::Result<Value> {
         let value: Value = serde_json::from_str(&mended)?;
         if value["method"] == "tools/call" { Err(error) } else { Ok(value) }
     })
-}
-
-/// What `serde_json` would write, but with strings escaped a vector at a time.
-fn write_value(value: &Value, out: &mut Vec<u8>) {
-    match value {
-        Value::String(text) => escape_into(text, out),
-        Value::Array(items) => {
-            out.push(b'[');
-            for (index, item) in items.iter().enumerate() {
-                out.extend((index > 0).then_some(b','));
-                write_value(item, out);
-            }
-            out.push(b']');
-        }
-        Value::Object(fields) => {
-            out.push(b'{');
-            for (index, (key, field)) in fields.iter().enumerate() {
-                out.extend((index > 0).then_some(b','));
-                write_field(key, field, out);
-            }
-            out.push(b'}');
-        }
-        Value::Number(number) => out.extend(number.as_str().as_bytes()),
-        Value::Null | Value::Bool(_) => out.extend(value.to_string().as_bytes()),
-    }
-}
-
-fn write_field(key: &str, value: &Value, out: &mut Vec<u8>) {
-    escape_into(key, out);
-    out.push(b':');
-    write_value(value, out);
 }
