@@ -316,8 +316,9 @@ fn while_postgres_is_down_sensitive_calls_are_refused_and_afterwards_they_run() 
     await_readiness(200);
     assert_eq!(race(&callers, |caller| ran(caller, &approved)), 1);
     callers[0].runs("send", allowed);
-    // What happened during the outage is recorded late, and none of it is lost.
+    // What happened during the outage is recorded late, and none of it is lost. The six
+    // refusals are the four attempts, the fetch and the tool list.
     eventually("the trail", || {
-        (site.events("ran").len() == 4 && site.events("refused").len() == 5).then_some(())
+        (site.events("ran").len() == 4 && site.events("refused").len() == 6).then_some(())
     });
 }
