@@ -21,6 +21,10 @@ const OPENING_WAIT: Duration = Duration::from_secs(1);
 const MAX_OPENING_BYTES: u64 = 1 << 20;
 const LAST_FLUSH: Duration = Duration::from_secs(2);
 
+/// What a model is told when its call needs a person who is not there.
+pub const STOP: &str = "Do not try another way, and do not run any command for this yourself. Stop, \
+    and tell the user";
+
 /// Where a person is asked.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Ask {
@@ -70,8 +74,7 @@ fn directions(approval: &Approval) -> String {
     let allow = allow_command::for_offer(approval)
         .map(|command| format!(", or `{command}` to allow such calls"));
     format!(
-        "Do not try another way, and do not run any command for this yourself. Stop, and tell the \
-         user to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
+        "{STOP} to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
         allow.unwrap_or_default()
     )
 }

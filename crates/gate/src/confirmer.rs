@@ -38,8 +38,8 @@ pub trait Confirmer: Sync {
         true
     }
 
-    /// Where a person can answer later, for the result that says a call is pending.
-    fn directions(&self) -> String {
+    /// Where a person can answer this question later, for the result that says its call is pending.
+    fn directions(&self, _: &Approval) -> String {
         String::new()
     }
 }

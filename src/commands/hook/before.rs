@@ -5,9 +5,7 @@ use guardrails_hosts::hooks::{Answer, Question};
 
 use super::{Hook, Keeps};
 use crate::setup::environment;
-
-const STOP: &str = "Do not try another way, and do not run any command for this yourself. Stop, \
-    and tell the user";
+use crate::stdio_gateway::STOP;
 
 impl Hook {
     pub(super) async fn before(&self) -> Option<Answer> {

@@ -142,8 +142,8 @@ impl<T: Sync> Gateway<T> {
                 return Err(Refusal::Withdrawn.into());
             }
             Reply::Later if self.ledger.is_pending(&approval).await? => {
-                let (approval, directions) = (Box::new(approval.clone()), caller.directions());
-                return Err(Outcome::Pending { approval, directions });
+                let directions = caller.directions(&approval);
+                return Err(Outcome::Pending { approval: Box::new(approval.clone()), directions });
             }
             Reply::Later => {}
         }

@@ -85,21 +85,6 @@ impl Exchange {
         FormRoom { rows: self.form_rows(), has_console: self.session.asking.has_browser() }
     }
 
-    /// What was done to reach a person, and what the model should do now.
-    pub fn directions_for(&self, approval: &Approval) -> String {
-        let asking = &self.session.asking;
-        let done = match self.ask_via() {
-            AskVia::Request | AskVia::NextRound => &asking.unanswered_form,
-            AskVia::Outside if asking.notifier.is_none() => "",
-            AskVia::Outside if asking.has_browser() => {
-                "A page was opened in the user's browser, where they can answer."
-            }
-            AskVia::Outside => "No browser could be opened to ask in.",
-        };
-        let next = asking.directions.map(|directions| directions(approval)).unwrap_or_default();
-        format!("{done} {next}").trim().into()
-    }
-
     /// Waits for an answer from the console or `review`, unless it is clear that nobody will see
     /// the question.
     async fn wait_outside(&self) {
@@ -150,6 +135,21 @@ impl Confirmer for Exchange {
 
     fn can_ask(&self) -> bool {
         self.ask_via() != AskVia::Outside || self.session.asking.avoid_forms
+    }
+
+    /// What was done to reach a person, and what the model should do now.
+    fn directions(&self, approval: &Approval) -> String {
+        let asking = &self.session.asking;
+        let done = match self.ask_via() {
+            AskVia::Request | AskVia::NextRound => &asking.unanswered_form,
+            AskVia::Outside if asking.notifier.is_none() => "",
+            AskVia::Outside if asking.has_browser() => {
+                "A page was opened in the user's browser, where they can answer."
+            }
+            AskVia::Outside => "No browser could be opened to ask in.",
+        };
+        let next = asking.directions.map(|directions| directions(approval)).unwrap_or_default();
+        format!("{done} {next}").trim().into()
     }
 }
 

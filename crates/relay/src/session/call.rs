@@ -184,10 +184,6 @@ impl Exchange {
                     &handle,
                 ))
             }
-            Outcome::Pending { approval, .. } => {
-                let directions = self.directions_for(&approval);
-                Ok(self.reply(&call, Outcome::Pending { approval, directions }))
-            }
             outcome => Ok(self.reply(&call, outcome)),
         }
     }
