@@ -95,7 +95,7 @@ pub fn carry_out(plan: &Plan, consent: &Consent, kit: &Kit) -> anyhow::Result<Ap
         println!("Restart the host for this to take effect.");
     }
     if !written.is_empty() && plan.direction != Direction::Uninstall {
-        if written.iter().any(|file| (file.host, file.role) == (Some(Host::Codex), Role::Hooks)) {
+        if written.iter().any(|file| file.is(Host::Codex, Role::Hooks)) {
             println!("Codex will ask you to trust the new hooks, and skips them until you do.");
         }
         println!("`mcp-guardrails-kit doctor` checks that all works; `uninstall` undoes this.");

@@ -57,10 +57,10 @@ impl Backup {
 pub struct Originals(Vec<Value>);
 
 impl Originals {
-    pub fn of(file: &ConfigFile, kit: &Kit) -> Self {
+    pub fn of(file: &ConfigFile, installs: &[Backup]) -> Self {
         let parse =
-            |backup: Backup| Some(file.parse(backup.before.as_deref()).ok()?.value().clone());
-        Self(Backups::of(file, &kit.home).installs().into_iter().filter_map(parse).collect())
+            |backup: &Backup| Some(file.parse(backup.before.as_deref()).ok()?.value().clone());
+        Self(installs.iter().filter_map(parse).collect())
     }
 
     /// The entry in `slot` as it last was before it was wrapped.

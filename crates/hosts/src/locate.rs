@@ -96,8 +96,9 @@ impl ConfigFile {
         self.host.map_or("local", Host::name)
     }
 
-    pub fn is_shared(&self) -> bool {
-        self.role == Role::Shared
+    /// Whether this is `host`'s file for `role`.
+    pub fn is(&self, host: Host, role: Role) -> bool {
+        (self.host, self.role) == (Some(host), role)
     }
 
     pub fn format(&self) -> Format {
@@ -129,6 +130,11 @@ impl ConfigFile {
     /// Parses what [`Self::read`] gave. A missing file counts as an empty one.
     pub fn parse(&self, text: Option<&str>) -> anyhow::Result<Document> {
         Document::parse(text.unwrap_or_default(), self.format())
+    }
+
+    /// Reads and parses it, for a caller that will not change it.
+    pub fn load(&self) -> anyhow::Result<Document> {
+        self.parse(self.read()?.as_deref())
     }
 
     /// Every server that `config` lists.
@@ -215,11 +221,7 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
     let mut files = vec![
         (ClaudeDesktop, Personal, apps.join(DESKTOP_FILE)),
         (ClaudeCode, Personal, moved("CLAUDE_CONFIG_DIR", home).join(".claude.json")),
-        (
-            ClaudeCode,
-            Hooks,
-            moved("CLAUDE_CONFIG_DIR", &home.join(".claude")).join("settings.json"),
-        ),
+        (ClaudeCode, Hooks, claude_folder(kit).join("settings.json")),
         (Cursor, Personal, home.join(".cursor/mcp.json")),
         (Codex, Personal, codex.join("config.toml")),
         (Codex, Hooks, codex.join("hooks.json")),
@@ -268,6 +270,11 @@ pub fn known_files(kit: &Kit, project: &Path) -> Vec<ConfigFile> {
         path: path.components().collect(),
     });
     files.filter(|file| seen.insert(file.real_path())).collect()
+}
+
+/// Where Claude Code keeps the user's settings.
+pub fn claude_folder(kit: &Kit) -> PathBuf {
+    kit.platform.folder_in("CLAUDE_CONFIG_DIR").unwrap_or(kit.layout.home.join(".claude"))
 }
 
 /// The folders that Claude Desktop sees as `%APPDATA%`, when it is installed as a Windows package.

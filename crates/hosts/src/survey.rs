@@ -92,7 +92,7 @@ pub fn survey() -> anyhow::Result<Vec<Configured>> {
 }
 
 fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
-    let document = file.parse(file.read()?.as_deref())?;
+    let document = file.load()?;
     let config = document.value();
     let install = format!("run `mcp-guardrails-kit install {}", file.agent());
     let starts = |command: &str| match Path::new(command) {

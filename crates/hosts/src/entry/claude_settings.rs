@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::home::System;
 use crate::kit::Kit;
+use crate::locate::claude_folder;
 
 /// An administrator's files, and the copy of what an organization sets online.
 pub fn managed(kit: &Kit) -> Vec<PathBuf> {
@@ -23,7 +24,7 @@ pub fn managed(kit: &Kit) -> Vec<PathBuf> {
     files.retain(|path| path.extension().is_some_and(|extension| extension == "json"));
     files.sort();
     files.push(folder.join("managed-settings.json"));
-    files.push(user_folder(kit).join("remote-settings.json"));
+    files.push(claude_folder(kit).join("remote-settings.json"));
     files
 }
 
@@ -33,21 +34,17 @@ pub fn unmanaged(project: &Path, kit: &Kit) -> [PathBuf; 3] {
     [
         project.join("settings.local.json"),
         project.join("settings.json"),
-        user_folder(kit).join("settings.json"),
+        claude_folder(kit).join("settings.json"),
     ]
 }
 
 /// An environment variable as Claude Code has it in every project.
 pub fn variable(name: &str, kit: &Kit) -> Option<String> {
-    let mut files = managed(kit).into_iter().chain([user_folder(kit).join("settings.json")]);
+    let mut files = managed(kit).into_iter().chain([claude_folder(kit).join("settings.json")]);
     let in_settings = files.find_map(|file| match &kit.settings(&file)["env"][name] {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
         other => Some(other.to_string()),
     });
     in_settings.or_else(|| Some(kit.platform.variable(name)?.to_str()?.into()))
-}
-
-fn user_folder(kit: &Kit) -> PathBuf {
-    kit.platform.folder_in("CLAUDE_CONFIG_DIR").unwrap_or(kit.layout.home.join(".claude"))
 }

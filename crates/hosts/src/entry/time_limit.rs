@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::claude_settings;
 use crate::Entry;
 use crate::kit::Kit;
-use crate::locate::{ConfigFile, Host};
+use crate::locate::{ConfigFile, Host, Role};
 
 /// Claude Code gives up on a local server that has been silent for this many seconds.
 const CLAUDE_IDLE_LIMIT: f64 = 1800.0;
@@ -78,7 +78,8 @@ fn limit_for_all_servers(file: &ConfigFile, kit: &Kit) -> Option<Value> {
         _ => return None,
     };
     let others = crate::locate::known_files(kit, &kit.project);
-    let others = others.iter().filter(|other| other.host == file.host && !other.is_shared());
+    let others =
+        others.iter().filter(|other| other.host == file.host && other.role != Role::Shared);
     [file].into_iter().chain(others).find_map(|file| {
         let settings = kit.settings(&file.path);
         pointers.iter().find_map(|pointer| settings.pointer(pointer).cloned())

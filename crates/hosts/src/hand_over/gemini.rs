@@ -14,7 +14,7 @@ const TRUST: &str = "trust";
 
 /// Whether `file` is the one in which a server can be trusted.
 pub fn applies_to(file: &ConfigFile) -> bool {
-    (file.host, file.role) == (Some(Host::Gemini), Role::Personal)
+    file.is(Host::Gemini, Role::Personal)
 }
 
 /// Trusts a wrapped entry, unless there is a reason why the host's prompt `stays`. Returns what to
@@ -81,10 +81,7 @@ pub fn has_rule(server: &str, file: &ConfigFile, settings: &Value, kit: &Kit) ->
             }
     };
     let has_restriction = |path: PathBuf| {
-        let file = ConfigFile { path, ..file.clone() };
-        let Ok(policy) = file.read().and_then(|text| file.parse(text.as_deref())) else {
-            return true;
-        };
+        let Ok(policy) = (ConfigFile { path, ..file.clone() }).load() else { return true };
         policy.value()["rule"].as_array().into_iter().flatten().any(restricts)
     };
     covers(&settings["tools"]["confirmationRequired"])

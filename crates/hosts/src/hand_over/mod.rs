@@ -16,7 +16,7 @@ use crate::home::{Home, Platform};
 use crate::hooks::servers::{Candidate, plain};
 use crate::hooks::{HookHost, Stage, ToolEvent};
 use crate::kit::Kit;
-use crate::locate::{ConfigFile, Host, Role, known_files};
+use crate::locate::{ConfigFile, Host, Role, claude_folder};
 
 /// Whether `entry` is in the user's own file, and `install` has wrapped it. The desk does not count,
 /// since it takes a caller's word where there is no form.
@@ -35,7 +35,7 @@ pub fn is_possible_in(file: &ConfigFile) -> bool {
 
 /// Notes that `install` is about to change `file`.
 pub fn note_install(file: &ConfigFile, home: &Home) -> std::io::Result<()> {
-    if (file.host, file.role) == (Some(Host::ClaudeCode), Role::Personal) {
+    if file.is(Host::ClaudeCode, Role::Personal) {
         fs::write(last_install(home), jiff::Timestamp::now().to_string())?;
     }
     Ok(())
@@ -93,10 +93,7 @@ impl ToolEvent {
 /// up a new hook at once, but keeps its unwrapped servers until it is restarted.
 fn started_before_install(home: &Home, kit: &Kit) -> Option<bool> {
     let process: u32 = kit.platform.variable("CLAUDE_PID")?.to_str()?.parse().ok()?;
-    let is_settings =
-        |file: &ConfigFile| (file.host, file.role) == (Some(Host::ClaudeCode), Role::Hooks);
-    let settings = known_files(kit, &kit.project).into_iter().find(is_settings)?;
-    let session = settings.path.with_file_name("sessions").join(format!("{process}.json"));
+    let session = claude_folder(kit).join("sessions").join(format!("{process}.json"));
     let session: Value = serde_json::from_slice(&fs::read(session).ok()?).ok()?;
     let started = jiff::Timestamp::from_millisecond(session["startedAt"].as_i64()?).ok()?;
     Some(started < fs::read_to_string(last_install(home)).ok()?.parse().ok()?)

@@ -38,17 +38,18 @@ pub fn check_hooks() -> anyhow::Result<Vec<HookCheck>> {
     let mut checks = Vec::new();
     for file in known_files(&kit, &kit.project) {
         let Some(host) = HookHost::configured_in(&file) else { continue };
-        let Ok(settings) = read(&file) else { continue };
+        let Ok(document) = file.load() else { continue };
+        let settings = document.value();
         let mut report = |purpose, command: Result<_, String>| {
             let command = command.map_err(|fault| visible(&fault).into());
             checks.push(HookCheck { host: host.name(), purpose, command });
         };
         for (purpose, name) in [(Purpose::Guard, "hooks"), (Purpose::HandOver, "hand-over")] {
-            if let Some(command) = check(Hooks { host, kit: &kit }, purpose, &file, &settings) {
+            if let Some(command) = check(Hooks { host, kit: &kit }, purpose, &file, settings) {
                 report(name, command);
             }
         }
-        if let Some(server) = gemini::overridden(&file, &settings, &kit) {
+        if let Some(server) = gemini::overridden(&file, settings, &kit) {
             report(
                 "hand-over",
                 Err(format!("`trust` on {server} overrides a rule of yours; remove it")),
@@ -68,10 +69,6 @@ pub fn check(
     let handler = hooks.any(settings, purpose)?;
     let switches = check_switches(hooks, file, settings, handler);
     Some(switches.and_then(|()| command(hooks, settings, handler, purpose)))
-}
-
-fn read(file: &ConfigFile) -> anyhow::Result<Value> {
-    Ok(file.parse(file.read()?.as_deref())?.value().clone())
 }
 
 /// Finds a setting that keeps the host from running `handler`.
@@ -94,7 +91,8 @@ fn check_switches(
             }
         }
         Codex => {
-            let config = host.personal_file(kit).and_then(|it| read(&it).ok()).unwrap_or_default();
+            let document = host.personal_file(kit).and_then(|file| file.load().ok());
+            let config = document.as_ref().map_or(&Value::Null, |document| document.value());
             if config["features"]["hooks"] == false {
                 return off("features.hooks");
             }

@@ -49,9 +49,7 @@ impl HookHost {
 
     /// The file with the user's own servers.
     pub(crate) fn personal_file(self, kit: &Kit) -> Option<ConfigFile> {
-        let is_it =
-            |file: &ConfigFile| (file.host, file.role) == (Some(self.host()), Role::Personal);
-        known_files(kit, &kit.project).into_iter().find(is_it)
+        known_files(kit, &kit.project).into_iter().find(|file| file.is(self.host(), Role::Personal))
     }
 
     /// Whether the user has run this host.

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use serde_json::Value;
 
 use super::{Change, Extras, GUARDED, OWN_PROMPT, UPDATE, WRAP};
-use crate::backup::Originals;
+use crate::backup::{Backups, Originals};
 use crate::document::Document;
 use crate::entry;
 use crate::hand_over::{self, gemini};
@@ -54,7 +54,8 @@ pub fn plan(
 impl Draft<'_> {
     fn wrap_servers(&mut self, document: &Document) {
         let Self { file, kit, .. } = *self;
-        let originals = gemini::applies_to(file).then(|| Originals::of(file, kit));
+        let originals = gemini::applies_to(file)
+            .then(|| Originals::of(file, &Backups::of(file, &kit.home).installs()));
         let mut has_wrapped = false;
         for (slot, wrapped) in wrap_all(file, document, kit) {
             let Some(entry) = self.config.pointer_mut(&slot.pointer) else { continue };

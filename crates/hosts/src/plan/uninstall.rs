@@ -14,12 +14,13 @@ use crate::locate::ConfigFile;
 pub fn plan(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Change> {
     let before = file.read()?;
     let current = file.parse(before.as_deref())?;
-    let originals = Originals::of(file, kit);
+    let installs = Backups::of(file, &kit.home).installs();
+    let originals = Originals::of(file, &installs);
 
     // While the text is exactly what an `install` wrote, restore the backup from before that
     // `install`. Whatever is still wrapped after that is unwrapped by editing.
     let mut after = before.clone();
-    for backup in Backups::of(file, &kit.home).installs() {
+    for backup in installs {
         if after.as_deref().is_some_and(|text| backup.led_to(text)) {
             after = backup.before;
         }
