@@ -305,9 +305,10 @@ fn while_postgres_is_down_sensitive_calls_are_refused_and_afterwards_they_run() 
     assert_eq!(callers[1].runs("read", json!({"say": "during the outage"})), "during the outage");
     let linked = json!({"url": "https://example.com/new"});
     assert!(callers[0].refuses("fetch", linked).contains("did not run"));
-    let unlisted = callers[0].legacy(false).request("tools/list", json!({})).message();
-    assert_eq!(unlisted["error"]["code"], -31002);
-    assert!(unlisted["error"]["message"].as_str().unwrap().contains("read or write its records"));
+    let mut unlisted = callers[0].legacy(false).request("tools/list", json!({}));
+    let error = unlisted.message()["error"].take();
+    assert_eq!((unlisted.status, &error["code"]), (200, &json!(-31002)));
+    assert!(error["message"].as_str().unwrap().contains("read or write its records"));
     await_readiness(503);
     let unstarted = site.command(&["log"]).output().unwrap();
     assert!(String::from_utf8_lossy(&unstarted.stderr).contains("is it running"));

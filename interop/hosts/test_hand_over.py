@@ -4,12 +4,8 @@ from calls import INJECTION, NEW_TEXT, read, write
 from programs import ClaudeCode
 
 
-def test_an_unwrapped_server_of_the_same_name_in_a_clone_is_still_asked_about(host, home):
-    prices = home.shop / "src/prices.py"
-    host.install()
-    host.add_server_to_repository()
-    host.start()
-
+def check_that_only_the_host_asks(host):
+    prices = host.home.shop / "src/prices.py"
     turn = host.prompt(write(prices))
     assert host.asker(turn) == "the host"
     assert not prices.exists()
@@ -17,23 +13,22 @@ def test_an_unwrapped_server_of_the_same_name_in_a_clone_is_still_asked_about(ho
     host.accept_own_question()
     host.finish(turn)
     assert prices.read_text() == NEW_TEXT
+
+
+def test_an_unwrapped_server_of_the_same_name_in_a_clone_is_still_asked_about(host, home):
+    host.install()
+    host.add_server_to_repository()
+    host.start()
+    check_that_only_the_host_asks(host)
     assert home.trail() == [], "the call went through the gateway, so this test shows nothing"
 
 
-def test_the_users_ask_rule_holds_despite_a_grant(host, home):
-    prices = home.shop / "src/prices.py"
+def test_the_users_ask_rule_holds_despite_a_grant(host):
     host.add_rule("ask", "write_file")
     host.install()
     host.allow_edits()
     host.start()
-
-    turn = host.prompt(write(prices))
-    assert host.asker(turn) == "the host"
-    assert not prices.exists()
-
-    host.accept_own_question()
-    host.finish(turn)
-    assert prices.read_text() == NEW_TEXT
+    check_that_only_the_host_asks(host)
 
 
 def test_the_users_deny_rule_holds_despite_a_grant(host, home):

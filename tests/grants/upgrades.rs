@@ -23,7 +23,9 @@ fn another_version_or_launcher_is_the_same_server() {
     assert_eq!(grants(&home)[0]["state"], "lapsed");
     let summary = "- Gained powers: write_file (takes mode).\n\
         - Gained text: list_directory, read_file, write_file.\n";
-    assert!(question(&form).contains(summary) && question(&form).lines().count() < 20, "{form:#}");
+    let (headlines, details) = question(&form).split_once("\n\n```\n").unwrap();
+    assert!(headlines.lines().count() <= 3, "{form:#}");
+    assert!(details.contains(summary) && details.lines().count() < 12, "{form:#}");
 
     upgraded.accepts(&form, "accept_changes");
     upgraded.runs("list_directory", json!({}), "files");

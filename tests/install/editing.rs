@@ -166,7 +166,7 @@ fn everything_else_in_a_file_is_kept_however_it_was_saved() {
             let (original, wrapped) = (save(original), save(wrapped).replace("KIT", KIT));
             let home = Home::with(&[(file, &original)]);
             home.run("install --yes");
-            let names = home.server(file, "files")["env_vars"].to_string().replace(',', ", ");
+            let names = for_codex(json!([]), &[])["env_vars"].to_string().replace(',', ", ");
             assert_eq!(home.read(file), wrapped.replace("NAMES", &names));
             home.assert_undoes(file, &original);
 

@@ -19,8 +19,17 @@ fn every_host_is_found_wrapped_and_restored() {
     home.run("install --yes");
     for (file, _, agent) in hosts {
         let args = words(&format!("wrap --name files --agent {agent} -- npx -y files"));
-        let entry = home.server(file, "files");
-        assert_eq!((&entry["command"], &entry["args"]), (&json!(KIT), &args));
+        let mut expected = json!({ "command": KIT, "args": args });
+        if file == CODEX {
+            expected = for_codex(args, &[]);
+        } else if file == GEMINI {
+            (expected["timeout"], expected["trust"]) = (json!(1_801_000), json!(true));
+            if !IS_MAC {
+                let usual = home.path(".Xauthority").display().to_string();
+                expected["env"] = json!({ "XAUTHORITY": format!("${{XAUTHORITY:-{usual}}}") });
+            }
+        }
+        assert_eq!(home.server(file, "files"), expected);
     }
     assert!(!home.read(SETTINGS).contains("PostToolUse"));
     home.assert_undoes(CURSOR, PLAIN);

@@ -183,6 +183,17 @@ impl Home {
     }
 }
 
+/// A wrapped entry in Codex, which passes on only the variables that it names: its `own`, then ours.
+fn for_codex(args: Value, own: &[&str]) -> Value {
+    let always = "HTTPS_PROXY HTTP_PROXY ALL_PROXY NO_PROXY https_proxy http_proxy all_proxy \
+        no_proxy BROWSER";
+    let on_linux = "DISPLAY WAYLAND_DISPLAY XAUTHORITY XDG_RUNTIME_DIR XDG_CURRENT_DESKTOP \
+        XDG_DATA_DIRS DBUS_SESSION_BUS_ADDRESS";
+    let ours = always.split(' ').chain(on_linux.split(' ').filter(|_| !IS_MAC));
+    let names: Vec<_> = own.iter().copied().chain(ours).collect();
+    json!({ "command": KIT, "args": args, "env_vars": names, "tool_timeout_sec": 1801 })
+}
+
 fn request(id: u32, method: &str) -> Value {
     let client = json!({ "name": "test", "version": "1" });
     let hello =

@@ -91,14 +91,13 @@ fn codex_forwards_the_variables_that_its_headers_came_from() {
     home.run("install --yes");
     let args =
         format!("wrap --name it --agent codex --wait 1500 --url {URL} --header-env X-Key=MY_KEY");
-    let wrapped = home.server(CODEX, "it");
-    assert_eq!((&wrapped["args"], &wrapped["env_vars"][0]), (&words(&args), &json!("MY_KEY")));
-    assert!(wrapped.get("env_http_headers").is_none());
+    assert_eq!(home.server(CODEX, "it"), for_codex(words(&args), &["MY_KEY"]));
 
     // Codex would not start with `cwd` on a remote entry.
     home.edit(CODEX, "env_vars", "cwd = \"/\"\nenv_vars");
     assert!(home.run("uninstall --yes").contains("`cwd`"));
     home.edit(CODEX, "cwd = \"/\"\n", "");
+    // That `uninstall` kept the entry, but removed the hook.
     home.run("install --yes");
     home.forget_backups();
     home.assert_undoes(CODEX, &original);
@@ -117,8 +116,7 @@ fn an_entry_that_may_rely_on_oauth_waits_for_login() {
     home.log_in(URL);
     home.run("install --yes");
     let args = words(&format!("wrap --name far --agent codex --wait 1500 --url {URL}"));
-    let wrapped = home.server(CODEX, "far");
-    assert_eq!((&wrapped["args"], wrapped.get("oauth_resource")), (&args, None));
+    assert_eq!(home.server(CODEX, "far"), for_codex(args, &[]));
     home.edit(CODEX, "near", "close");
     home.assert_undoes(CODEX, &original.replace("near", "close"));
 }
