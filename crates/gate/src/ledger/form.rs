@@ -95,12 +95,12 @@ impl Approval {
                 details.trim_start_matches('\n')
             );
         };
-        let mut arguments = self.arguments.lines().map(str::trim).filter(|line| line.len() > 2);
+        let arguments = self.arguments.lines().map(str::trim).filter(|line| line.len() > 2);
         // A target is already there, so the room goes to the content.
         let is_target = |line: &&str| {
             self.targets.iter().any(|it| line.starts_with(&format!("\"{}\": \"", it.argument)))
         };
-        let content = arguments.by_ref().filter(|line| !is_target(line));
+        let content = arguments.filter(|line| !is_target(line));
         lines
             .extend(content.take(rows).map(|it| line("", it.trim_end_matches(','), first_columns)));
         lines.truncate(rows);
@@ -112,8 +112,7 @@ impl Approval {
         let tool = last_columns(&quotable(&format!("{}/{}", self.server, self.tool)), LINE - 25);
         let mut targets = self.target_lines().into_iter();
         let heading = [format!("Guardrails Kit: allow `{tool}`?")].into_iter();
-        let first = heading.chain(targets.next()).chain(self.warnings()).collect::<Vec<_>>();
-        first.into_iter().chain(targets).collect()
+        heading.chain(targets.next()).chain(self.warnings()).chain(targets).collect()
     }
 
     /// As many targets as fit on one line, and then each of the others on its own.
