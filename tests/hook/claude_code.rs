@@ -383,3 +383,17 @@ fn cursor_gets_a_neutral_answer_with_or_without_the_arguments() {
     let desk = claude.kit(&[], br#"{"hook_event_name": "preToolUse"}"#);
     assert!(String::from_utf8_lossy(&desk.stdout).contains("jsonrpc"));
 }
+
+#[test]
+fn status_counts_what_the_hook_did_in_the_row_of_the_built_in_tools() {
+    let claude = Claude::new();
+    claude.write(".claude.json", "{}");
+    claude.install(&["--hooks"]);
+    claude.after("Read", &read(ATTACK));
+    assert!(claude.asks("a"));
+    let status = claude.kit(&["status", "--json"], b"").stdout;
+    let rows = serde_json::from_slice::<Value>(&status).unwrap()["servers"].take();
+    let [row] = &rows.as_array().unwrap()[..] else { panic!("{rows:#}") };
+    assert!(row["server"] == "built-in tools" && row["last_seen"].is_string(), "{row}");
+    assert_eq!((&row["today"]["blocks"], &row["today"]["questions"]), (&json!(1), &json!(1)));
+}

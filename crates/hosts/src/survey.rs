@@ -29,7 +29,8 @@ pub struct Configured {
     pub status: Status,
     /// The agent whose records hold its calls.
     pub agent: String,
-    /// Its name in the policy and in the records, if the entry gives one with `--name`.
+    /// Its name in the policy and in the records: the entry's `--name`, or the host's own for its
+    /// built-in tools.
     pub server: Option<String>,
     /// If the entry runs the kit, how the host would start it, or why that cannot be worked out.
     /// An entry that runs the kit but cannot work has this, and is not [`Status::Guarded`].
@@ -132,7 +133,8 @@ fn rows_of(file: &ConfigFile, kit: &Kit) -> anyhow::Result<Vec<Configured>> {
     if let Some(host) = HookHost::configured_in(file).filter(|host| host.is_in_use(kit)) {
         let checked = check(Hooks { host, kit }, Purpose::Guard, file, config);
         let status = checked.map_or(Err(format!("{install} --hooks`")), |it| it.map(drop));
-        rows.push(Configured::new(file, BUILT_IN_TOOLS, status));
+        let server = Some(host.name().into());
+        rows.push(Configured { server, ..Configured::new(file, BUILT_IN_TOOLS, status) });
     }
     Ok(rows)
 }
