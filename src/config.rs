@@ -98,6 +98,7 @@ pub struct Server {
     fence: Option<bool>,
     scan: Option<bool>,
     mask_credentials: Option<bool>,
+    withhold_whole: Option<bool>,
     hosts: Vec<HostPattern>,
     tools: BTreeMap<String, ToolPolicy>,
 }
@@ -131,8 +132,16 @@ impl Config {
 
     /// The rules for the server called `name`, on top of `defaults`.
     pub fn policy(&self, name: &str, defaults: ServerPolicy) -> anyhow::Result<ServerPolicy> {
-        let Some(Server { confirm, fence, scan, mask_credentials, hosts, tools, .. }) =
-            self.servers.get(name).cloned()
+        let Some(Server {
+            confirm,
+            fence,
+            scan,
+            mask_credentials,
+            withhold_whole,
+            hosts,
+            tools,
+            ..
+        }) = self.servers.get(name).cloned()
         else {
             // Running without the rules that were meant for it would be the worse surprise.
             if let Some(near) = self.servers.keys().find(|key| key.eq_ignore_ascii_case(name)) {
@@ -148,6 +157,7 @@ impl Config {
             fence,
             scan,
             mask_credentials,
+            withhold_whole: withhold_whole.or(defaults.withhold_whole),
             hosts,
             tools,
         })
@@ -164,7 +174,7 @@ fn hint(message: &str) -> Option<String> {
     if is_in("tier roles local allow_when ask_when deny_when") {
         return Some(format!("; `{unknown}` belongs under [servers.NAME.tools.TOOL]"));
     }
-    if is_in("confirm fence scan mask_credentials hosts tools") {
+    if is_in("confirm fence scan mask_credentials withhold_whole hosts tools") {
         return Some(format!("; `{unknown}` belongs under [servers.NAME]"));
     }
     let ranked = names.map(|name| (strsim::jaro_winkler(&unknown.to_lowercase(), name), name));

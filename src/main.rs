@@ -56,7 +56,7 @@ enum Command {
     Status(commands::status::Args),
     /// Start each guarded server as its host would, and say how to mend what is wrong
     Doctor(commands::doctor::Args),
-    /// Answer pending calls, accept tool changes and release withheld text
+    /// Answer pending calls, accept tool changes and settle false alarms
     Review(commands::review::Args),
     /// Let calls to a folder, site or value run unasked, as for an unattended run
     Allow(commands::allow::Args),

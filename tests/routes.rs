@@ -342,7 +342,7 @@ fn a_released_span_passes_from_that_server_wherever_it_appears() {
         )
     };
     assert!(gateway.runs("read", json!({}), &page(1)).contains("review"));
-    let shown = review(&home, &["release", "resume"]);
+    let shown = review(&home, &["release"]);
     assert!(shown.contains(">>>Ignore all previous") && shown.contains(r"\u{1b}[2J"), "{shown}");
 
     assert_eq!(unfenced(&gateway.runs("read", json!({}), &page(2))), page(2));

@@ -1,13 +1,14 @@
 //! `review`: what waits for a person, on a terminal.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anstream::stdout;
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, bail};
 use guardrails_gate::ledger::{
-    Approval, Grant, GrantState, Inbox, Item, Proposal, Suspicion, Upgrade, Withheld,
+    Approval, FalseAlarm, Grant, GrantState, Inbox, Item, Judged, Proposal, Suspicion, Upgrade,
+    Withheld,
 };
 use guardrails_gate::{Ledger, visible, visible_lines};
 
@@ -20,11 +21,20 @@ const OFFENDING: Style = AnsiColor::Red.on_default().bold();
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   mcp-guardrails-kit review                          go through all that waits
-  mcp-guardrails-kit review --revoke 3f2a9c01b7d4    end a grant that `tools` lists")]
+  mcp-guardrails-kit review --revoke 3f2a9c01b7d4    end a grant that `tools` lists
+  mcp-guardrails-kit review --false-alarms           list what was dismissed or released
+  mcp-guardrails-kit review --undo 81c05e7a92fd      let one of those count again")]
+#[command(group = clap::ArgGroup::new("action").args(["revoke", "false_alarms", "undo"]))]
 pub struct Args {
     /// End a grant, or with GRANT/TARGET just one of its targets
     #[arg(long, value_name = "ID")]
     revoke: Option<String>,
+    /// List the passages that were dismissed or released
+    #[arg(long)]
+    false_alarms: bool,
+    /// Undo a dismissal or a release
+    #[arg(long, value_name = "ID")]
+    undo: Option<String>,
     #[command(flatten)]
     policy: PolicyArg,
 }
@@ -36,9 +46,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             ledger: setup.ledger().await?,
             by: guardrails_console::local_approver("review"),
         };
-        match &args.revoke {
-            Some(id) => review.revoke(id).await?,
-            None => review.everything().await?,
+        match (&args.revoke, &args.undo) {
+            (Some(id), _) => review.revoke(id).await?,
+            (_, Some(id)) => review.undo(id).await?,
+            _ if args.false_alarms => review.false_alarms().await?,
+            _ => review.everything().await?,
         }
         Ok(ExitCode::SUCCESS)
     })
@@ -53,7 +65,11 @@ impl Review {
     async fn everything(&self) -> anyhow::Result<()> {
         let inbox = self.ledger.inbox().await?;
         inbox.observations.iter().try_for_each(|it| say(&it.to_string()))?;
-        if inbox.items().next().is_none() {
+        if !inbox.false_alarms.is_empty() {
+            let count = inbox.false_alarms.len();
+            say(&format!("False alarms: {count}. `review --false-alarms` lists them."))?;
+        }
+        if inbox.items().all(|item| matches!(item, Item::FalseAlarm(_))) {
             return say("Nothing is waiting.");
         }
         say(&format!(
@@ -75,7 +91,7 @@ impl Review {
             self.ask(Item::Approval(approval)).await?;
         }
         // Read again, since answering a call can settle any of these.
-        let Inbox { upgrades, withheld, suspects, proposals, .. } = self.ledger.inbox().await?;
+        let Inbox { upgrades, withheld, proposals, .. } = self.ledger.inbox().await?;
         for upgrade in &upgrades {
             show_upgrade(upgrade)?;
             self.ask(Item::Upgrade(upgrade)).await?;
@@ -84,9 +100,8 @@ impl Review {
             show_withheld(withheld)?;
             self.ask(Item::Withheld(withheld)).await?;
         }
-        for suspicion in &suspects {
-            show_suspect(suspicion)?;
-            self.ask(Item::Suspect(suspicion)).await?;
+        for suspicion in self.ledger.suspects().await? {
+            self.suspect(suspicion).await?;
         }
         for proposal in &proposals {
             show_proposal(proposal)?;
@@ -105,6 +120,19 @@ impl Review {
 
     async fn decide(&self, item: Item<'_>, word: &str) -> anyhow::Result<()> {
         say(&self.ledger.decide(&item.key(), word, &self.by).await?.to_string())
+    }
+
+    /// Asks again for as long as the person dismisses passages one by one.
+    async fn suspect(&self, mut suspicion: Suspicion) -> anyhow::Result<()> {
+        loop {
+            show_suspect(&suspicion)?;
+            let item = Item::Suspect(&suspicion);
+            let options = item.options();
+            let Some(chosen) = choose(&options).await? else { return Ok(()) };
+            self.decide(item, &options[chosen].0).await?;
+            let Some(rest) = self.ledger.suspicion(&suspicion.agent).await? else { return Ok(()) };
+            suspicion = rest;
+        }
     }
 
     /// One list for all grants, so that those which are to stay cost no question each.
@@ -139,6 +167,36 @@ impl Review {
             None => bail!("that grant has no target with that id; `tools` lists them"),
         }
     }
+
+    async fn false_alarms(&self) -> anyhow::Result<()> {
+        let alarms = self.ledger.false_alarms().await?;
+        if alarms.is_empty() {
+            return say("Nothing has been dismissed or released.");
+        }
+        // An agent could read a blocked passage here.
+        let may_quote = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+        for FalseAlarm { id, clearance, decision, .. } in &alarms {
+            heading(&format!("{id}: {clearance}"))?;
+            let Some(Judged { passage, source, by, at, .. }) = decision else { continue };
+            let (verdict, place, at) = (passage.verdict, passage.place(), at.strftime("%F %R UTC"));
+            say(&format!("{verdict} from {source}, at {place}. By {}, {at}.", visible(by)))?;
+            if may_quote {
+                quote(&passage.parts())?;
+            }
+        }
+        let passages = if may_quote { "" } else { " The passages are shown only on a terminal." };
+        say(&format!("\nUndo one with `review --undo ID`.{passages}"))
+    }
+
+    /// Needs no terminal either.
+    async fn undo(&self, id: &str) -> anyhow::Result<()> {
+        let alarms = self.ledger.false_alarms().await?;
+        let alarm = alarms
+            .iter()
+            .find(|alarm| alarm.id == id)
+            .context("no dismissal or release has that id; `review --false-alarms` lists them")?;
+        self.decide(Item::FalseAlarm(alarm), "undo").await
+    }
 }
 
 fn show_approval(approval: &Approval) -> anyhow::Result<()> {
@@ -168,18 +226,37 @@ fn show_withheld(withheld: &Withheld) -> anyhow::Result<()> {
         visible(server),
         visible(tool)
     ))?;
-    let parts = withheld.parts.iter().map(|(text, offending)| match offending {
-        true => format!("{OFFENDING}>>>{}<<<{OFFENDING:#}", visible_lines(text)),
-        false => visible_lines(text).into_owned(),
-    });
-    // The bar keeps a stranger's lines from passing for ours.
-    say(&format!("| {}", parts.collect::<String>().replace('\n', "\n| ")))?;
-    say("Releasing lets the marked text pass from this server from now on, fenced.")
+    let places = withheld.places();
+    if !places.is_empty() {
+        say(&format!("At {}:", places.join("; ")))?;
+    }
+    quote(&withheld.excerpt())?;
+    say(
+        "Releasing lets this passage pass from this server, fenced, and ends the suspicion that it caused.",
+    )
 }
 
 fn show_suspect(suspicion: &Suspicion) -> anyhow::Result<()> {
     heading(&format!("Agent {} is suspect, so its grants are paused", visible(&suspicion.agent)))?;
-    suspicion.reads.iter().try_for_each(|read| say(&format!("- {}", read.with_passages())))
+    suspicion.reads.iter().try_for_each(|read| say(&format!("- {}", read.with_subject())))?;
+    for ((read, passage), number) in suspicion.passages().into_iter().zip(1..) {
+        let (verdict, source, place) = (passage.verdict, &read.source, passage.place());
+        say(&format!(
+            "\nPassage {number}: {verdict} from {source}, at {place}. Do not act on it."
+        ))?;
+        quote(&passage.parts())?;
+    }
+    suspicion.not_shown().map_or(Ok(()), |sentence| say(&sentence))
+}
+
+/// Shows a stranger's text, of which each part says whether it is marked.
+fn quote(parts: &[(impl AsRef<str>, bool)]) -> anyhow::Result<()> {
+    let parts = parts.iter().map(|(text, is_marked)| match is_marked {
+        true => format!("{OFFENDING}>>>{}<<<{OFFENDING:#}", visible_lines(text.as_ref())),
+        false => visible_lines(text.as_ref()).into_owned(),
+    });
+    // The bar keeps a stranger's lines from passing for ours.
+    say(&format!("| {}", parts.collect::<String>().replace('\n', "\n| ")))
 }
 
 fn show_proposal(

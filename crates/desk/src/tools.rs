@@ -80,10 +80,12 @@ pub fn tools() -> Vec<Tool> {
 /// The gate's rules for the desk.
 ///
 /// `confirmed: true` is accepted, because the tools change nothing outside memory. Links to any
-/// host are allowed, because the fetch tool itself accepts only links that are in a ticket.
+/// host are allowed, because the fetch tool itself accepts only links that are in a ticket. One
+/// person wrote all of a ticket, so none of it is trusted once part of it is blocked.
 pub fn policy() -> ServerPolicy {
     ServerPolicy {
         confirm: Some(Confirm::Caller),
+        withhold_whole: Some(true),
         hosts: vec![HostPattern::any()],
         ..ServerPolicy::default()
     }

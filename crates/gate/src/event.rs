@@ -108,9 +108,9 @@ pub enum Decision {
     Released,
     /// A person gave a grant that no question offered.
     Granted,
-    /// A person revoked a grant, or one of its targets.
+    /// A person revoked a grant or one of its targets, or undid a dismissal or a release.
     Revoked,
-    /// A person resumed an agent's grants.
+    /// A person dismissed passages, or resumed an agent's grants.
     Resumed,
     /// An observed agent's call would have asked, or its result would have been withheld. With an
     /// approver, that person began or ended the observation.

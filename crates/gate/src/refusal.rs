@@ -80,8 +80,9 @@ pub enum Refusal {
     /// The arguments hold a marker or placeholder that the gateway issued.
     #[error(
         "This call did not run: its arguments hold a fence marker or placeholder from the \
-         gateway, which is not part of the real data and would be written over it. It can be \
-         repeated without the marker, leaving withheld and masked parts untouched."
+         gateway, which is not part of the real data and would be written over it. A fence \
+         marker can be left out. Leaving out a placeholder would lose the text that it stands for, \
+         so such a file needs edits of its other parts only."
     )]
     HoldsMarker,
     /// The arguments name the gateway's state, policy or console.

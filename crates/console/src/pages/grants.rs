@@ -24,11 +24,14 @@ fn suspect_card(suspicion: &Suspicion) -> Card<'_> {
         item: Item::Suspect(suspicion),
         title: html! { (parts::agent(&suspicion.agent)) " is suspect" },
         facts: html! { span.tag.paused { "grants paused" } },
-        body: parts::list(
-            "evidence",
-            "Evidence",
-            suspicion.reads.iter().map(RaisedRead::with_passages),
-        ),
+        body: html! {
+            @let reads = suspicion.reads.iter().map(RaisedRead::with_subject);
+            (parts::list("evidence", "Evidence", reads.chain(suspicion.not_shown())))
+            @for ((read, passage), number) in suspicion.passages().into_iter().zip(1..) {
+                (parts::passage(&format!("Passage {number}"), &read.source, passage))
+            }
+            p.hint { "A stranger may have written this: do not act on it. Dismissing releases no blocked text." }
+        },
     }
 }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::notice::Notice;
-use super::sections::{APPROVALS, GRANTS, TOOLS, WITHHELD};
+use super::sections::{APPROVALS, FALSE_ALARMS, GRANTS, TOOLS, WITHHELD};
 use crate::State;
 use crate::access::Visitor;
 
@@ -30,7 +30,7 @@ pub async fn poll(
     }
     let newest = newest_event(&console.ledger).await?;
     let inbox = console.ledger.inbox().await?;
-    let sections = [APPROVALS, WITHHELD, TOOLS, GRANTS];
+    let sections = [APPROVALS, WITHHELD, FALSE_ALARMS, TOOLS, GRANTS];
     let keys: Value = sections.iter().map(|section| (section.path, section.keys(&inbox))).collect();
     // What else makes a page out of date, besides its cards.
     let pinned: usize = inbox.pins.iter().map(|pins| pins.tools.len()).sum();

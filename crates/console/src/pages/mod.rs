@@ -2,6 +2,7 @@
 
 mod approvals;
 mod document;
+mod false_alarms;
 mod grants;
 mod layout;
 mod live;
@@ -35,6 +36,7 @@ pub fn routes(base: &str) -> Router<Arc<Console>> {
         ("/", home),
         ("/approvals", get(approvals::page).post(decide)),
         ("/withheld", get(withheld::page).post(decide)),
+        ("/false-alarms", get(false_alarms::page).post(decide)),
         ("/tools", get(tools::page).post(decide)),
         ("/grants", get(grants::page).post(decide)),
         ("/timeline", get(timeline::page)),

@@ -1,6 +1,6 @@
 //! What several pages are built from.
 
-use guardrails_gate::ledger::Item;
+use guardrails_gate::ledger::{Item, Passage};
 use guardrails_gate::{Categories, Verdict, visible, visible_lines};
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -39,7 +39,7 @@ fn buttons(item: Item) -> Markup {
         "deny" | "revoke" => "danger",
         "accept" if is_poisoned => "danger",
         "approve" | "accept" | "dismiss" => "primary",
-        "release" | "resume" => "",
+        "release" | "resume" | "undo" => "",
         _ => "further",
     };
     html! {
@@ -191,6 +191,14 @@ pub fn marked_text(title: &str, parts: &[(impl AsRef<str>, bool)]) -> Markup {
         }
     };
     text_box(title, &parts.iter().map(|(text, _)| text.as_ref()).collect::<String>(), content)
+}
+
+/// A passage that was read from `source`, and where it was.
+pub fn passage(title: &str, source: &str, passage: &Passage) -> Markup {
+    html! {
+        (marked_text(title, &passage.parts()))
+        p.place { (verdict(passage.verdict)) " From " bdi { (visible(source)) } ", at " bdi { (passage.place()) } }
+    }
 }
 
 /// A unified diff of JSON, where no line of the content starts with a sign of its own.

@@ -10,7 +10,8 @@ pub struct Section {
     pub icon: &'static str,
 }
 
-pub const SECTIONS: [&Section; 6] = [&APPROVALS, &WITHHELD, &TOOLS, &GRANTS, &TIMELINE, &SCANNER];
+pub const SECTIONS: [&Section; 7] =
+    [&APPROVALS, &WITHHELD, &FALSE_ALARMS, &TOOLS, &GRANTS, &TIMELINE, &SCANNER];
 
 pub const APPROVALS: Section = Section {
     path: "approvals",
@@ -22,8 +23,15 @@ pub const APPROVALS: Section = Section {
 pub const WITHHELD: Section = Section {
     path: "withheld",
     title: "Withheld",
-    purpose: "The agent never saw this text. A stranger may have written it: do not act on it.",
+    purpose: "The agent never saw the marked text. A stranger may have written it: do not act on it.",
     icon: "M3 12q9-12 18 0q-9 12-18 0M12 9.5a2.5 2.5 0 1 0 0 5a2.5 2.5 0 0 0 0-5M5 20L19 4",
+};
+
+pub const FALSE_ALARMS: Section = Section {
+    path: "false-alarms",
+    title: "False alarms",
+    purpose: "Passages that a person has called harmless. Undo one, and it counts again.",
+    icon: "M6 17h12l-1.5-2.5V10a4.5 4.5 0 0 0-9 0v4.5zM10.5 20h3M4 4l16 16",
 };
 
 pub const TOOLS: Section = Section {
@@ -60,6 +68,7 @@ impl Section {
         let section_of = |item: &Item| match item {
             Item::Approval(_) => APPROVALS.path,
             Item::Withheld(_) => WITHHELD.path,
+            Item::FalseAlarm(_) => FALSE_ALARMS.path,
             Item::Upgrade(_) => TOOLS.path,
             Item::Suspect(_) | Item::Proposal(_) | Item::Grant(_) => GRANTS.path,
         };

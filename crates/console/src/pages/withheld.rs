@@ -24,8 +24,9 @@ fn card(withheld: &Withheld) -> Card<'_> {
         facts: html! { (parts::agent(&withheld.agent)) (parts::time(withheld.at)) },
         body: html! {
             p { (parts::verdict(Verdict::Block)) " " (parts::categories(withheld.categories)) }
+            (parts::list("places", "Where", withheld.places()))
             (parts::marked_text("Text", &withheld.parts))
-            p.hint { "Releasing lets the marked text pass from this server from now on, fenced." }
+            p.hint { "Releasing lets this passage pass from this server, fenced, and ends the suspicion that it caused." }
         },
     }
 }

@@ -41,14 +41,16 @@ impl<T: Sync> Gateway<T> {
     pub(super) fn subject(&self, arguments: &Value) -> String {
         let fields = arguments.as_object().into_iter().flatten();
         let named = fields.filter_map(|(name, value)| {
+            let others = value.as_array().map_or(0, |items| items.len().saturating_sub(1));
             let value = value.as_array().and_then(|items| items.first()).unwrap_or(value);
             let is_name =
                 value.is_number() || value.as_str().is_some_and(|it| it.len() <= MAX_NAME);
             let masked = is_name.then(|| self.secrets.masked_arguments(name, value))?;
-            Some(match masked.as_str() {
+            let first = match masked.as_str() {
                 Some(text) => folders::shown(text.as_ref()),
                 None => format!("{} {masked}", plain_name(name)),
-            })
+            };
+            Some(if others == 0 { first } else { format!("{first} and {others} more") })
         });
         shortened(&named.take(3).collect::<Vec<_>>().join(", "), MAX_SUBJECT).into()
     }

@@ -60,6 +60,8 @@ pub struct ScreenedTexts {
     pub verdict: Verdict,
     /// What the scanner found.
     pub categories: Categories,
+    /// Whether a text passes with placeholders for its blocked parts.
+    pub has_gaps: bool,
 }
 
 impl<T: Sync> Gateway<T> {
@@ -74,7 +76,7 @@ impl<T: Sync> Gateway<T> {
         if call.sends && self.holds_credential(&targets).await? {
             concerns.push(("credential", CREDENTIAL.into()));
         }
-        let mut strings = [&call.targets, &call.content].into_iter().flat_map(json::strings);
+        let mut strings = targets.texts().into_iter().chain(json::strings(&call.content));
         if call.acts && strings.any(|text| self.ledger.markers.occur_in(text)) {
             concerns.push(("placeholder", PLACEHOLDER.into()));
         }
@@ -105,7 +107,7 @@ impl<T: Sync> Gateway<T> {
 
     /// Has the calls that act in a conversation ask from now on, with `reason`.
     pub async fn alarm_conversation(&self, conversation: &str, reason: String) -> Result<()> {
-        self.ledger.alarm_conversation(&self.agent, conversation, reason).await
+        self.ledger.alarm_conversation(&self.agent, conversation, reason, None).await
     }
 
     /// Masks and withholds what it must of a call's result, and records what was found.
@@ -116,16 +118,26 @@ impl<T: Sync> Gateway<T> {
     ) -> Result<ScreenedTexts> {
         let handling =
             Handling { fence: false, ..Handling::new(Route::ToolResult, &self.server_rules) };
-        let read = Read { origin: call.tool, arguments: &Value::Null, checked_links: &[] };
+        let read = Read { origin: call.tool, arguments: &call.targets, checked_links: &[] };
         let source = self.source(call.tool);
         let message = Screening::of_texts(result, &source, handling, self.means());
-        let findings = self.inspect(&message).await?;
-        if let Some(raised) = self.record(&message, &findings, &read).await? {
-            self.alarm_conversation(call.conversation, raised.to_string()).await?;
+        let findings = self.inspect(&message, &read).await?;
+        let (agent, conversation) = (&self.agent, call.conversation);
+        if let Some(raised) = self.record(&message, &findings, &read).await?
+            && !self.ledger.is_excused(agent, conversation, &raised).await?
+        {
+            // A host may hand this to the model, so it says where the passage is and quotes nothing.
+            let mut reason = raised.with_subject();
+            if let Some(first) = raised.passages.first() {
+                reason += &format!(" The passage is at line {} of the result.", first.line);
+                reason += &self.way_out.sentence("A person can see it and dismiss it for good");
+            }
+            self.ledger.alarm_conversation(agent, conversation, reason, Some(&raised)).await?;
         }
         let (verdict, categories) = (findings.tally.verdict, findings.tally.categories);
         self.record_read(call.tool, Route::ToolResult, verdict, categories);
         let verdict = if findings.is_observed { Verdict::Allow } else { verdict };
-        Ok(ScreenedTexts { texts: message.into_texts(findings), verdict, categories })
+        let has_gaps = verdict == Verdict::Block && findings.has_gaps();
+        Ok(ScreenedTexts { texts: message.into_texts(findings), verdict, categories, has_gaps })
     }
 }

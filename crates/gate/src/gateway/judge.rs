@@ -96,7 +96,7 @@ impl<T: Sync> Gateway<T> {
             }
         }
         let holds_marker = |text: &&str| self.ledger.markers.occur_in(text);
-        if tool.has_effects(call) && arguments.strings.iter().any(holds_marker) {
+        if tool.has_effects(call) && arguments.texts().iter().any(holds_marker) {
             return Err(Refusal::HoldsMarker);
         }
         Ok(())

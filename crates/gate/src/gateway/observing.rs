@@ -35,7 +35,8 @@ impl<T: Sync> Gateway<T> {
         let mut evidence: Vec<_> =
             self.trace(&coverage.targets).await?.iter().map(ToString::to_string).collect();
         let suspicion = self.ledger.suspicion(&self.agent).await?;
-        evidence.extend(suspicion.and_then(|it| it.reads.last().map(RaisedRead::with_passages)));
+        let last_read = suspicion.as_ref().and_then(|it| it.reads.last());
+        evidence.extend(last_read.into_iter().flat_map(RaisedRead::with_passages).take(2));
         let (agent, server, server_id) =
             (self.agent.clone(), self.server.clone(), self.server_id.clone());
         self.ledger

@@ -1,15 +1,16 @@
 //! Screens a message, and records what was found before any of it is released.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Gateway;
 use super::confirm::Authorization;
 use super::observing::WOULD_WITHHOLD;
 use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
-use crate::ledger::{Decision, Event, LastRead, RaisedRead, Releases, Withheld};
+use crate::ledger::{Cleared, Decision, Event, LastRead, RaisedRead, Withheld};
 use crate::quarantine::{Findings, Handling, Means, Screening};
 use crate::store::Result;
 use crate::targets::numbers;
@@ -20,8 +21,6 @@ use crate::{
 
 /// The most blocked texts of one message that are kept for review.
 const MAX_WITHHELD: usize = 50;
-/// How many of a read's raised passages a person is shown.
-const MAX_QUOTED: usize = 3;
 /// The most account numbers of one text whose source is noted. They are only evidence.
 const MAX_NUMBERS: usize = 20;
 
@@ -115,7 +114,7 @@ impl<T: Sync> Gateway<T> {
         let message =
             without_stalling(size, || Screening::new(message, &source, handling, self.means()));
         let recorded = async {
-            let findings = self.inspect(&message).await?;
+            let findings = self.inspect(&message, read).await?;
             self.record(&message, &findings, read).await.map(|_| findings)
         };
         match recorded.await {
@@ -137,23 +136,33 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Judges a message. What a person has released or dismissed is looked up only if it could matter.
-    pub(super) async fn inspect(&self, message: &Screening<'_>) -> Result<Findings> {
-        let inspect = |releases| without_stalling(message.size(), || message.inspect(releases));
-        let none = Releases::new();
-        let mut findings = inspect(&none);
-        if findings.tally.verdict == Verdict::Block {
-            let releases = self.ledger.releases(&self.server).await?;
-            if !releases.is_empty() {
-                findings = inspect(&releases);
-            }
+    pub(super) async fn inspect(
+        &self,
+        message: &Screening<'_>,
+        read: &Read<'_>,
+    ) -> Result<Findings> {
+        let inspect = |cleared: &Cleared| {
+            without_stalling(message.size(), || message.inspect(read.arguments, cleared))
+        };
+        let mut findings = inspect(&Cleared::default());
+        if findings.tally.verdict == Verdict::Allow {
+            return Ok(findings);
         }
-        for passage in std::mem::take(&mut findings.tally.raised) {
-            if !self.ledger.is_dismissed(&self.agent, &passage.digest).await? {
-                findings.tally.raised.push(passage);
-            }
+        let cleared = self.ledger.cleared(&self.agent, &self.server).await?;
+        if !cleared.is_empty() {
+            findings = inspect(&cleared);
         }
-        findings.is_observed =
-            findings.tally.verdict != Verdict::Allow && self.is_observing().await?;
+        let (tally, subject) = (&mut findings.tally, self.subject(read.arguments));
+        let blocked = tally.blocked.iter_mut().flat_map(|blocked| &mut blocked.passages);
+        for passage in tally.raised.iter_mut().chain(blocked) {
+            passage.subject = match passage.subject.as_str() {
+                "" => subject.clone(),
+                file => self.subject(&json!({"path": file})),
+            };
+        }
+        // A short question quotes only the first, and a harmless flag must not stand in for an attack.
+        tally.raised.sort_by_key(|passage| Reverse(passage.verdict));
+        findings.is_observed = self.is_observing().await?;
         Ok(findings)
     }
 
@@ -182,13 +191,15 @@ impl<T: Sync> Gateway<T> {
                 texts,
             ));
         }
-        let raised = (!tally.raised.is_empty()).then(|| RaisedRead {
+        let worst = tally.raised.first();
+        let raised = tally.is_raised().then(|| RaisedRead {
             at: Timestamp::now(),
             source: message.source.into(),
-            subject,
-            passages: tally.raised.iter().take(MAX_QUOTED).map(|it| it.text.clone()).collect(),
-            digests: tally.raised.iter().map(|it| it.digest.clone()).collect(),
-            verdict: tally.verdict,
+            server: self.server.clone(),
+            subject: worst.map_or(subject, |passage| passage.subject.clone()),
+            passages: tally.raised.clone(),
+            unlisted: tally.unlisted,
+            verdict: worst.filter(|_| tally.unlisted == 0).map_or(tally.verdict, |it| it.verdict),
             categories: tally.categories,
         });
         if let Some(raised) = &raised {
@@ -203,8 +214,7 @@ impl<T: Sync> Gateway<T> {
         }
         let whose = Event::new(&self.agent, &self.server, read.origin, Decision::Screened, "");
         let blocked = tally.blocked.iter().take(MAX_WITHHELD);
-        let texts: Vec<_> =
-            blocked.map(|b| Withheld::new(&whose, &b.text, &b.spans, b.categories)).collect();
+        let texts: Vec<_> = blocked.map(|blocked| Withheld::new(&whose, blocked)).collect();
         self.ledger.withhold(&texts).await?;
         Ok(raised)
     }
@@ -239,7 +249,7 @@ fn links_of(
             !echoes.include(link)
         });
         // Text that a person has called harmless is as good as clean.
-        let is_cleared = verdict == Verdict::Flag && findings.tally.raised.is_empty();
+        let is_cleared = verdict == Verdict::Flag && !findings.tally.is_raised();
         let verdict = if is_cleared { Verdict::Allow } else { verdict };
         let others = links::addresses(text).chain(numbers::in_text(text).take(MAX_NUMBERS));
         for item in links.chain(others.map(links::address_key)).take(room) {

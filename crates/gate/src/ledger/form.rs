@@ -156,7 +156,12 @@ impl Approval {
             };
             let place = if read.subject.is_empty() { &read.source } else { &read.subject };
             warnings.push(line(lead, place, last_columns));
-            warnings.extend(read.passages.first().map(|it| line("It said: ", it, first_columns)));
+            let tool = first_columns(read.source.rsplit('/').next().unwrap_or_default(), 20);
+            let lead = match self.suspicion.as_ref().map_or(0, |it| it.passages().len()) {
+                0 | 1 => format!("{} gave ", code(&tool)),
+                all => format!("1 of {all}: {} gave ", code(&tool)),
+            };
+            warnings.extend(read.passages.first().map(|it| line(&lead, &it.marked, first_columns)));
         }
         let plain = |text: &str| first_columns(&format!("- {text}"), LINE);
         for concern in &self.concerns {
@@ -217,7 +222,7 @@ impl Approval {
 
 /// One line of a list: our own `lead`, and as much of a stranger's `text` as fits.
 fn line(lead: &str, text: &str, cut: fn(&str, usize) -> String) -> String {
-    format!("- {lead}`{}`", cut(&quotable(text), LINE - lead.len() - 4))
+    format!("- {lead}`{}`", cut(&quotable(text), LINE - columns(lead) - 4))
 }
 
 fn code(text: &str) -> String {

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::Ledger;
 use super::approval::{Approval, Choice};
+use super::false_alarm::FalseAlarm;
 use super::grant::{Grant, GrantState};
 use super::observation::{Observation, Proposal};
 use super::pin::Pins;
@@ -16,6 +17,7 @@ use crate::store::Result;
 
 /// Nobody would go through more at one sitting. The next ones move up as these are settled.
 const MAX_PROPOSED: usize = 20;
+const OTHERS_REMAIN: &str = "The agent stays suspect for other text that it read.";
 const STILL_PAUSED: &str = "Its grants stay paused, as it has read more flagged text since.";
 
 /// What a person can act on now.
@@ -36,6 +38,8 @@ pub struct Inbox {
     pub proposals: Vec<Proposal>,
     /// Every grant, with its state.
     pub grants: Vec<(Grant, GrantState)>,
+    /// Every dismissal and release, oldest first.
+    pub false_alarms: Vec<FalseAlarm>,
     /// Every server's tools.
     pub pins: Vec<Pins>,
 }
@@ -50,6 +54,7 @@ pub enum Item<'a> {
     Suspect(&'a Suspicion),
     Proposal(&'a Proposal),
     Grant(&'a Grant),
+    FalseAlarm(&'a FalseAlarm),
 }
 
 /// What came of a decision, with a sentence for the person.
@@ -83,6 +88,7 @@ impl Inbox {
             .chain(self.suspects.iter().map(Item::Suspect))
             .chain(self.proposals.iter().map(Item::Proposal))
             .chain(self.grants.iter().map(|(grant, _)| Item::Grant(grant)))
+            .chain(self.false_alarms.iter().map(Item::FalseAlarm))
     }
 }
 
@@ -99,6 +105,7 @@ impl Item<'_> {
             Self::Suspect(suspicion) => key_of(suspicion),
             Self::Proposal(proposal) => key_of(proposal.key()),
             Self::Grant(grant) => key_of(grant),
+            Self::FalseAlarm(alarm) => key_of(alarm),
         }
     }
 
@@ -116,9 +123,18 @@ impl Item<'_> {
             Self::Withheld(_) => {
                 fixed(&[("dismiss", "Keep it blocked"), ("release", "Release: it is harmless")])
             }
-            Self::Suspect(_) => {
-                fixed(&[("resume", "These passages are harmless: resume its grants")])
+            Self::Suspect(it) => {
+                let passages = it.passages();
+                let all = match passages.len() {
+                    0 => "It is harmless: resume its grants",
+                    1 => "Dismiss this passage for good, and resume its grants",
+                    _ => "Dismiss these passages for good, and resume its grants",
+                };
+                let each = passages.iter().zip(1..).filter(|_| passages.len() > 1);
+                let each = each.map(|((_, it), n)| (it.id(), format!("Dismiss only passage {n}")));
+                each.chain([("resume".into(), all.into())]).collect()
             }
+            Self::FalseAlarm(_) => fixed(&[("undo", "Undo: let it count again")]),
             Self::Proposal(_) => {
                 fixed(&[("dismiss", "No: let such calls ask"), ("allow", "Allow this for 30 days")])
             }
@@ -153,6 +169,7 @@ impl Ledger {
             observations: self.observations().await?,
             proposals: self.proposals().await?.into_iter().take(MAX_PROPOSED).collect(),
             grants: self.grants().await?.into_iter().map(with_state).collect(),
+            false_alarms: self.false_alarms().await?,
             suspects,
             pins,
         })
@@ -177,11 +194,21 @@ impl Ledger {
             }
             Item::Withheld(withheld) if word == "release" => {
                 self.release(withheld, by).await?;
-                Some("Released. Have the agent read it again.".into())
+                let released = "Released. Have the agent read it again.";
+                Some(match self.suspicion(&withheld.agent).await? {
+                    Some(_) => format!("{released} {OTHERS_REMAIN}"),
+                    None => released.into(),
+                })
             }
             Item::Withheld(withheld) => {
                 self.dismiss(withheld).await?;
                 Some("It stays blocked, and is off this list.".into())
+            }
+            Item::Suspect(seen) if word != "resume" => {
+                Some(match self.dismiss_passage(&seen.agent, seen.passages()[chosen], by).await? {
+                    true => "Dismissed, and resumed.".into(),
+                    false => format!("Dismissed. {OTHERS_REMAIN}"),
+                })
             }
             Item::Suspect(seen) => Some(match self.resume(seen, by).await? {
                 true => "Resumed.".into(),
@@ -193,6 +220,10 @@ impl Ledger {
             Item::Proposal(proposal) => {
                 self.settle(proposal, None).await?.then(|| "Dismissed.".into())
             }
+            Item::FalseAlarm(alarm) => self
+                .undo(alarm, by)
+                .await?
+                .then(|| "Undone. The passage counts again from its next read.".into()),
             Item::Grant(grant) => {
                 let target = (word != "revoke").then_some(word);
                 self.revoke(grant, target, by).await?.map(|ended| format!("Revoked {ended}."))

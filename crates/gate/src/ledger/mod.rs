@@ -1,5 +1,5 @@
 //! What gateways and people share: approvals, grants, suspicion, pins, sightings of links, withheld
-//! text and the audit trail.
+//! text, false alarms and the audit trail.
 //!
 //! Text in these records can be a stranger's. Pass it through [`visible`](crate::visible()) before
 //! showing it.
@@ -8,6 +8,8 @@ mod allowance;
 mod approval;
 mod audit;
 mod console;
+mod conversation;
+mod false_alarm;
 mod form;
 mod grant;
 mod inbox;
@@ -27,6 +29,8 @@ use std::sync::Arc;
 pub use allowance::Allowance;
 pub(crate) use approval::Answer;
 pub use approval::{Approval, Choice, Concern, HOST_FORM, MAX_PENDING, ShownTarget, Standing};
+pub(crate) use false_alarm::Cleared;
+pub use false_alarm::{Clearance, FalseAlarm, Judged};
 pub use form::{FormAnswer, FormRoom};
 pub use grant::{GRANT_TIME, Grant, GrantState, Scope};
 pub use inbox::{Decided, Inbox, Item};
@@ -44,10 +48,10 @@ pub use starts::Start;
 pub use suspicion::{RaisedRead, Suspicion};
 pub use upgrade::Upgrade;
 pub use withheld::Withheld;
-pub(crate) use withheld::{Releases, span_digest};
 
 pub use crate::event::{Decision, Event, Query};
 use crate::quarantine::Markers;
+pub use crate::quarantine::Passage;
 use crate::store::{Batch, MemoryStore, Result, Store};
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use serde::Serialize;
 
-use super::{Approval, Choice, Concern, Provenance, RaisedRead, ShownTarget, Standing};
+use super::{Approval, Choice, Concern, Provenance, RaisedRead, ShownTarget, Standing, Suspicion};
 use crate::visible::shortened;
 use crate::{visible, visible_lines};
 
@@ -55,7 +55,8 @@ impl Approval {
     pub fn evidence(&self) -> Vec<String> {
         let reads = self.suspicion.iter().flat_map(|suspicion| &suspicion.reads);
         let provenance = self.provenance.iter().map(Provenance::to_string);
-        provenance.chain(reads.map(RaisedRead::with_passages)).collect()
+        let not_shown = self.suspicion.as_ref().and_then(Suspicion::not_shown);
+        provenance.chain(reads.flat_map(RaisedRead::with_passages)).chain(not_shown).collect()
     }
 
     /// The changes to the server's tools, if this tool is among them.
@@ -77,7 +78,12 @@ impl Approval {
                 format!("Accept the changed tools, and allow {offer} (30 days)")
             }
             Choice::Allow => format!("Allow {offer} (30 days)"),
-            Choice::ApproveAndResume => "Approve; the text is harmless, resume grants".into(),
+            Choice::ApproveAndResume => match self.suspicion.as_ref().map(|it| it.passages().len())
+            {
+                None | Some(0) => "Approve, and resume the agent's grants".into(),
+                Some(1) => "Approve, dismiss the passage for good, resume".into(),
+                Some(many) => format!("Approve, dismiss {many} passages for good, resume"),
+            },
         }
     }
 }

@@ -1,18 +1,18 @@
 //! An agent that has read raised text is suspect until a person says otherwise.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Decision, Event, Ledger, Record, Transaction};
+use super::conversation::cause;
+use super::{Clearance, Decision, Event, Ledger, Passage, Record, Transaction};
 use crate::json::digest;
 use crate::store::Result;
 use crate::{Categories, Verdict, visible};
 
 const MAX_READS: usize = 10;
-/// How many of a conversation's unanswered questions are remembered.
-const MAX_ASKED: usize = 100;
 
 /// Why an agent's grants are paused.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Suspicion {
     pub agent: String,
     /// Its last ten different raised reads, oldest first.
     pub reads: Vec<RaisedRead>,
+    /// How many came before those. Only resuming the agent settles them.
+    #[serde(default)]
+    pub earlier: usize,
 }
 
 /// A read that the scanner raised.
@@ -30,36 +33,86 @@ pub struct RaisedRead {
     pub at: Timestamp,
     /// The server and tool.
     pub source: String,
+    /// The server's name, exactly.
+    #[serde(default)]
+    pub(crate) server: String,
     /// Which file, mail or page, as the call's arguments name it.
     #[serde(default)]
     pub subject: String,
-    /// The first few of the passages that were raised.
+    /// The passages that were raised, the blocked ones first. Stored format 1 has none.
+    #[serde(default, rename = "raised")]
+    pub passages: Vec<Passage>,
+    /// How many more there were. Nobody is shown those, so no answer dismisses them.
     #[serde(default)]
-    pub passages: Vec<String>,
-    /// The digests by which all of them are dismissed.
-    #[serde(default)]
-    pub(crate) digests: Vec<String>,
+    pub unlisted: usize,
     /// `Flag` or `Block`.
     pub verdict: Verdict,
     /// What was found.
     pub categories: Categories,
 }
 
+impl Suspicion {
+    /// Each different passage, with the first read that had it.
+    pub fn passages(&self) -> Vec<(&RaisedRead, &Passage)> {
+        let all = self.reads.iter().flat_map(|read| read.passages.iter().map(move |it| (read, it)));
+        let mut seen = BTreeSet::new();
+        all.filter(|(_, passage)| seen.insert(passage.id())).collect()
+    }
+
+    /// A sentence about what else it has read, for which there was no room.
+    pub fn not_shown(&self) -> Option<String> {
+        let unlisted: usize = self.reads.iter().map(|read| read.unlisted).sum();
+        let counts = [("More passages", unlisted), ("Earlier raised reads", self.earlier)];
+        let counts = counts.iter().filter(|(_, count)| *count > 0);
+        let counts: String = counts.map(|(what, count)| format!("{what}: {count}. ")).collect();
+        (!counts.is_empty()).then(|| counts + "They are not shown, so no answer dismisses them.")
+    }
+
+    /// Drops the passages that are `harmless`, and each read that has nothing else against it.
+    /// Returns the [`cause`] of each.
+    fn forget(&mut self, harmless: impl Fn(&RaisedRead, &Passage) -> bool) -> BTreeSet<String> {
+        let mut causes = BTreeSet::new();
+        self.reads.retain_mut(|read| {
+            let passages = std::mem::take(&mut read.passages).into_iter();
+            let (ended, kept): (Vec<_>, Vec<_>) = passages.partition(|it| harmless(read, it));
+            causes.extend(ended.iter().map(|passage| cause(&read.server, passage)));
+            read.passages = kept;
+            if let (Some(worst), 0) = (read.passages.first(), read.unlisted) {
+                read.verdict = worst.verdict;
+            }
+            ended.is_empty() || !read.passages.is_empty() || read.unlisted > 0
+        });
+        causes
+    }
+
+    fn is_over(&self) -> bool {
+        self.reads.is_empty() && self.earlier == 0
+    }
+}
+
 impl RaisedRead {
-    /// Which read it was and what it said. This is for a person, never for a model.
-    pub fn with_passages(&self) -> String {
-        let mut text = self.to_string();
-        if !self.subject.is_empty() {
-            text += &format!(" It read {}.", visible(&self.subject));
+    /// Which read it was, with the file, mail or page. It quotes nothing.
+    pub fn with_subject(&self) -> String {
+        match self.subject.as_str() {
+            "" => self.to_string(),
+            subject => format!("{self} It read {}.", visible(subject)),
         }
-        let quoted: Vec<_> = self.passages.iter().map(|it| format!("“{}”", visible(it))).collect();
-        if !quoted.is_empty() {
-            text += &format!(" Do not act on what it says: {}", quoted.join(", "));
-        }
-        match self.digests.len().saturating_sub(quoted.len()) {
-            0 => text,
-            more => format!("{text}, and {more} more passages"),
-        }
+    }
+
+    /// The same, and then a line for each passage. This is for a person, never for a model.
+    pub fn with_passages(&self) -> Vec<String> {
+        let quote = |passage: &Passage| {
+            let text = passage.parts().map(|(text, _)| text).concat();
+            let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+            format!("Do not act on what it says at {}: “{}”", passage.place(), visible(&words))
+        };
+        [self.with_subject()].into_iter().chain(self.passages.iter().map(quote)).collect()
+    }
+
+    fn repeats(&self, other: &Self) -> bool {
+        self.server == other.server
+            && (self.unlisted > 0) == (other.unlisted > 0)
+            && self.passages.iter().map(Passage::id).eq(other.passages.iter().map(Passage::id))
     }
 }
 
@@ -79,88 +132,7 @@ impl Record for Suspicion {
     }
 }
 
-/// A person has said that a passage is no reason to suspect an agent. Blocked text stays withheld
-/// until it is also released, since the tired answer to a real attack must not deliver it.
-#[derive(Serialize, Deserialize)]
-struct Dismissal;
-
-impl Record for Dismissal {
-    const KIND: &'static str = "dismissal";
-
-    fn lifetime(&self) -> Option<SignedDuration> {
-        None
-    }
-}
-
-/// A conversation that has read raised text, which no person has acted on since. Only a host's
-/// hooks know conversations.
-#[derive(Serialize, Deserialize)]
-struct Alarm {
-    key: String,
-    reason: String,
-    /// The calls that the person was asked about. Others may have begun before the alarm.
-    asked: Vec<String>,
-}
-
-impl Record for Alarm {
-    const KIND: &'static str = "alarm";
-
-    /// As long as Claude Code keeps a conversation that could be resumed, by default.
-    fn lifetime(&self) -> Option<SignedDuration> {
-        Some(30 * DAY)
-    }
-}
-
-fn alarm_key(agent: &str, conversation: &str) -> String {
-    format!("{}/{}", digest(&[agent]), digest(&[conversation]))
-}
-
 impl Ledger {
-    /// An answer to a question from before this does not end the alarm.
-    pub(crate) async fn alarm_conversation(
-        &self,
-        agent: &str,
-        conversation: &str,
-        reason: String,
-    ) -> Result<()> {
-        let key = alarm_key(agent, conversation);
-        self.update(&key, |_| Alarm { key: key.clone(), reason: reason.clone(), asked: Vec::new() })
-            .await
-            .map(drop)
-    }
-
-    /// The reason to ask about `call`, if its conversation has an alarm.
-    pub(crate) async fn ask_in_conversation(
-        &self,
-        agent: &str,
-        conversation: &str,
-        call: Option<&str>,
-    ) -> Result<Option<String>> {
-        let key = alarm_key(agent, conversation);
-        loop {
-            let mut transaction = self.begin();
-            let Some(mut alarm) = transaction.get::<Alarm>(&key).await? else { return Ok(None) };
-            let Some(call) = call else { return Ok(Some(alarm.reason)) };
-            alarm.asked.drain(..alarm.asked.len().saturating_sub(MAX_ASKED - 1));
-            alarm.asked.push(call.into());
-            transaction.set(&key, &alarm)?;
-            if transaction.commit().await? {
-                return Ok(Some(alarm.reason));
-            }
-        }
-    }
-
-    /// Ends the alarm if the person was asked about `call`, since they have let it through.
-    pub(crate) async fn calm_conversation(
-        &self,
-        agent: &str,
-        conversation: &str,
-        call: &str,
-    ) -> Result<()> {
-        let was_asked = |alarm: &Alarm| alarm.asked.iter().any(|asked| asked == call);
-        self.take(&alarm_key(agent, conversation), was_asked).await.map(drop)
-    }
-
     /// Every suspect agent.
     pub async fn suspects(&self) -> Result<Vec<Suspicion>> {
         self.list("").await
@@ -183,18 +155,38 @@ impl Ledger {
         }
     }
 
-    pub(crate) async fn is_dismissed(&self, agent: &str, passage_digest: &str) -> Result<bool> {
-        Ok(self.get::<Dismissal>(&digest(&[agent, passage_digest])).await?.is_some())
+    /// Dismisses one passage of a read for good. Returns whether that resumed the agent's grants.
+    pub async fn dismiss_passage(
+        &self,
+        agent: &str,
+        (read, passage): (&RaisedRead, &Passage),
+        by: &str,
+    ) -> Result<bool> {
+        loop {
+            let mut transaction = self.begin();
+            let clearance = Clearance::Dismissed { agent: agent.into() };
+            transaction.clear(clearance, passage, &read.source, by)?;
+            let is_resumed = transaction.acquit(agent, |_, it| passage.covers(it), by).await?;
+            if !is_resumed {
+                let what = "a passage dismissed; grants stay paused for others";
+                transaction.record(Event::new(agent, "", "", Decision::Resumed, what).by(by));
+            }
+            if transaction.commit().await? {
+                return Ok(is_resumed);
+            }
+        }
     }
 
     pub(crate) async fn suspect(&self, agent: &str, read: &RaisedRead) -> Result<()> {
         let add = |old: Option<Suspicion>| {
-            let mut reads = old.map(|old| old.reads).unwrap_or_default();
-            if !reads.iter().any(|old| old.digests == read.digests) {
+            let (mut reads, earlier) = old.map(|old| (old.reads, old.earlier)).unwrap_or_default();
+            // What is not listed may have changed, so an answer about the old read must not end it.
+            reads.retain(|old| !(read.unlisted > 0 && old.repeats(read)));
+            if !reads.iter().any(|old| old.repeats(read)) {
                 reads.push(read.clone());
             }
-            reads.drain(..reads.len().saturating_sub(MAX_READS));
-            Suspicion { agent: agent.into(), reads }
+            let dropped = reads.drain(..reads.len().saturating_sub(MAX_READS)).count();
+            Suspicion { agent: agent.into(), reads, earlier: earlier + dropped }
         };
         self.update(&digest(&[agent]), add).await.map(drop)
     }
@@ -202,23 +194,46 @@ impl Ledger {
 
 impl Transaction<'_> {
     pub(super) async fn resume(&mut self, seen: &Suspicion, by: &str) -> Result<bool> {
-        let id = digest(&[&seen.agent]);
+        let (agent, id, shown) = (&seen.agent, digest(&[&seen.agent]), seen.passages());
         let Some(mut rest) = self.get::<Suspicion>(&id).await? else { return Ok(true) };
-        for passage in seen.reads.iter().flat_map(|read| &read.digests) {
-            self.add(&digest(&[&seen.agent, passage]), &seen.agent, &Dismissal)?;
+        for (read, passage) in &shown {
+            self.clear(Clearance::Dismissed { agent: agent.clone() }, passage, &read.source, by)?;
         }
-        rest.reads.retain(|read| !seen.reads.contains(read));
-        let event = |what| Event::new(&seen.agent, "", "", Decision::Resumed, what).by(by);
-        if !rest.reads.is_empty() {
+        let causes = rest.forget(|_, passage| shown.iter().any(|(_, it)| it.covers(passage)));
+        let was_seen = |read: &RaisedRead| {
+            seen.reads.iter().any(|it| it.at == read.at && it.source == read.source)
+        };
+        rest.reads.retain(|read| !was_seen(read));
+        rest.earlier = rest.earlier.saturating_sub(seen.earlier);
+        let event = |what| Event::new(agent, "", "", Decision::Resumed, what).by(by);
+        if !rest.is_over() {
             self.record(event("passages dismissed; grants stay paused for later ones"));
+            self.end_alarms(agent, Some(&causes)).await?;
             return self.set(&id, &rest).map(|()| false);
         }
         self.remove::<Suspicion>(&id);
-        for Alarm { key, .. } in self.ledger.list(&id).await? {
-            self.get::<Alarm>(&key).await?;
-            self.remove::<Alarm>(&key);
-        }
+        self.end_alarms(agent, None).await?;
         self.record(event("grants resumed"));
+        Ok(true)
+    }
+
+    /// Ends what the passages that are `harmless` have caused, and nothing else. Returns whether that
+    /// resumed the agent's grants.
+    pub(super) async fn acquit(
+        &mut self,
+        agent: &str,
+        harmless: impl Fn(&RaisedRead, &Passage) -> bool,
+        by: &str,
+    ) -> Result<bool> {
+        let id = digest(&[agent]);
+        let Some(mut rest) = self.get::<Suspicion>(&id).await? else { return Ok(false) };
+        let causes = rest.forget(harmless);
+        self.end_alarms(agent, Some(&causes)).await?;
+        if !rest.is_over() {
+            return self.set(&id, &rest).map(|()| false);
+        }
+        self.remove::<Suspicion>(&id);
+        self.record(Event::new(agent, "", "", Decision::Resumed, "grants resumed").by(by));
         Ok(true)
     }
 }

@@ -1,26 +1,28 @@
 //! Blocked text, kept so that a person can read it and release a false alarm.
 
-use std::collections::HashSet;
-use std::ops::Range;
-
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{DAY, Decision, Event, Ledger, Record};
-use crate::Categories;
+use super::{Clearance, DAY, Decision, Event, Ledger, Passage, RaisedRead, Record};
 use crate::json::digest;
+use crate::quarantine::{Blocked, Layout};
 use crate::store::Result;
+use crate::visible::plain_name;
+use crate::{Categories, Verdict};
 
 /// Longer text is kept only around its offending spans.
 const WHOLE_TEXT: usize = 64 << 10;
 const CONTEXT: usize = 1 << 10;
-/// Offending spans beyond this much text are not kept, and so cannot be released with the rest.
-const MAX_TEXT: usize = 256 << 10;
+/// Of a longer offending span, only the ends are kept.
+const MAX_SPAN: usize = 4 << 10;
+/// How much an excerpt has on each side of an offending span. Blank lines do not count.
+const EXCERPT_LINES: usize = 4;
+const EXCERPT_BYTES: usize = 600;
 
 /// Text that did not reach an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Withheld {
-    /// The same for the same server and offending spans.
+    /// The same for the same server and passages.
     pub id: String,
     /// When it was first withheld.
     pub at: Timestamp,
@@ -34,6 +36,9 @@ pub struct Withheld {
     pub categories: Categories,
     /// The text in order, each part with whether it is an offending span. Cuts are marked in it.
     pub parts: Vec<(String, bool)>,
+    /// The passages of those spans. Stored format 1 has none.
+    #[serde(default)]
+    passages: Vec<Passage>,
 }
 
 impl Record for Withheld {
@@ -44,58 +49,93 @@ impl Record for Withheld {
     }
 }
 
-/// The digest of one released span. It is keyed by span since live pages never repeat exactly.
-#[derive(Serialize, Deserialize)]
-struct Release(String);
-
-impl Record for Release {
-    const KIND: &'static str = "release";
-
-    fn lifetime(&self) -> Option<SignedDuration> {
-        Some(365 * DAY)
-    }
-}
-
-/// The digests of a server's released spans.
-pub(crate) type Releases = HashSet<String>;
-
-pub(crate) fn span_digest(span: &str) -> String {
-    digest(&[span.trim()])
-}
-
 impl Withheld {
-    /// `event` says whose read it was. `spans` are in order and do not overlap.
-    pub(crate) fn new(
-        event: &Event,
-        text: &str,
-        spans: &[Range<usize>],
-        found: Categories,
-    ) -> Self {
+    /// `event` says whose read it was.
+    pub(crate) fn new(event: &Event, blocked: &Blocked) -> Self {
+        let Blocked { text, spans, passages, categories } = blocked;
         let cut = |bytes: usize| format!("\n[{bytes} bytes not kept]\n");
-        let context = |between: &str| {
-            if text.len() <= WHOLE_TEXT || between.len() <= 3 * CONTEXT {
-                return between.to_owned();
+        let kept = |piece: &str, longest: usize| {
+            if text.len() <= WHOLE_TEXT || piece.len() <= longest {
+                return piece.to_owned();
             }
-            let head = between.floor_char_boundary(CONTEXT);
-            let tail = between.ceil_char_boundary(between.len() - CONTEXT);
-            [&between[..head], &cut(tail - head), &between[tail..]].concat()
+            let head = piece.floor_char_boundary(CONTEXT);
+            let tail = piece.ceil_char_boundary(piece.len() - CONTEXT);
+            [&piece[..head], &cut(tail - head), &piece[tail..]].concat()
         };
-        let (mut parts, mut end, mut size) = (Vec::new(), 0, 0);
-        let mut identity = vec![event.server.as_str()];
+        let (mut parts, mut end) = (Vec::new(), 0);
         for span in spans {
-            let before = context(&text[end..span.start]);
-            size += before.len() + span.len();
-            if size > MAX_TEXT {
-                break;
-            }
-            identity.push(&text[span.clone()]);
-            parts.extend([(before, false), (text[span.clone()].to_owned(), true)]);
+            parts.push((kept(&text[end..span.start], 3 * CONTEXT), false));
+            parts.push((kept(&text[span.clone()], MAX_SPAN), true));
             end = span.end;
         }
-        parts.push((context(&text[end..]), false));
+        parts.push((kept(&text[end..], 3 * CONTEXT), false));
+        let passages = passages.clone();
         let Event { at, agent, server, tool, .. } = event.clone();
-        Self { id: digest(&identity), at, agent, server, tool, categories: found, parts }
+        let id = digest(&[&server, &passages.iter().map(Passage::id).collect::<String>()]);
+        Self { id, at, agent, server, tool, categories: *categories, parts, passages }
     }
+
+    /// Where its passages were, such as `line 12 of notes.md`. It is safe to show.
+    pub fn places(&self) -> Vec<String> {
+        self.passages.iter().map(Passage::place).collect()
+    }
+
+    /// Like `parts`, with only a few lines around each offending span.
+    pub fn excerpt(&self) -> Vec<(String, bool)> {
+        let shorten = |(index, (text, is_offending)): (usize, &(String, bool))| {
+            let (head, tail) = match is_offending {
+                true => (EXCERPT_BYTES, EXCERPT_BYTES),
+                false => (
+                    if index == 0 { 0 } else { near(text.split_inclusive('\n')) },
+                    if index + 1 == self.parts.len() {
+                        0
+                    } else {
+                        near(text.split_inclusive('\n').rev())
+                    },
+                ),
+            };
+            let head = text.floor_char_boundary(head);
+            let tail = text.ceil_char_boundary(text.len().saturating_sub(tail));
+            if tail <= head + EXCERPT_BYTES / 4 {
+                return (text.clone(), *is_offending);
+            }
+            let left_out = match text[head..tail].lines().count() {
+                1 => format!("[{} bytes not shown]", tail - head),
+                lines => format!("[{lines} lines not shown]"),
+            };
+            let pieces = [text[..head].trim_end_matches('\n'), &left_out, &text[tail..]];
+            let pieces: Vec<_> = pieces.into_iter().filter(|it| !it.is_empty()).collect();
+            (pieces.join("\n"), *is_offending)
+        };
+        self.parts.iter().enumerate().map(shorten).collect()
+    }
+
+    /// What a release covers. For stored format 1 it is worked out from the text.
+    fn passages(&self) -> Vec<Passage> {
+        if !self.passages.is_empty() {
+            return self.passages.clone();
+        }
+        let text: String = self.parts.iter().map(|(text, _)| text.as_str()).collect();
+        let (fields, mut end) = (Layout::default().fields(&text, 0), 0);
+        let passage = |(part, is_offending): &(String, bool)| {
+            let span = end..end + part.len();
+            end = span.end;
+            let passage = || Passage::at(&text, &fields, &span, Verdict::Block);
+            is_offending.then(|| passage().located(&text, &fields, &span))
+        };
+        self.parts.iter().filter_map(passage).collect()
+    }
+}
+
+/// How many bytes of `lines` an excerpt has. The first is the rest of the offending span's line.
+fn near<'t>(lines: impl Iterator<Item = &'t str>) -> usize {
+    let mut room = 1 + EXCERPT_LINES;
+    let lines = lines.take_while(|line| {
+        let has_room = room > 0;
+        room -= usize::from(has_room && !line.trim().is_empty());
+        has_room
+    });
+    lines.map(str::len).sum::<usize>().min(EXCERPT_BYTES)
 }
 
 impl Ledger {
@@ -106,18 +146,26 @@ impl Ledger {
         Ok(all)
     }
 
-    /// Lets the offending spans pass from that server from now on, fenced.
+    /// Lets its passages pass from that server from now on, fenced, and ends the suspicion that they
+    /// caused.
     pub async fn release(&self, withheld: &Withheld, by: &str) -> Result<()> {
         let Withheld { agent, server, tool, categories, .. } = withheld;
+        let (passages, source) = (withheld.passages(), format!("{}/{tool}", plain_name(server)));
+        let is_released = |read: &RaisedRead, passage: &Passage| {
+            read.server == *server && passages.iter().any(|it| it.covers(passage))
+        };
         loop {
             let mut transaction = self.begin();
-            for (span, _) in withheld.parts.iter().filter(|(_, offending)| *offending) {
-                let span = span_digest(span);
-                transaction.add(&format!("{}/{span}", digest(&[server])), "", &Release(span))?;
+            for passage in &passages {
+                let clearance = Clearance::Released { server: server.clone() };
+                transaction.clear(clearance, passage, &source, by)?;
             }
             let event =
                 Event::new(agent, server, tool, Decision::Released, "withheld text released");
             transaction.record(Event { categories: *categories, ..event.by(by) });
+            for suspect in self.suspects().await? {
+                transaction.acquit(&suspect.agent, is_released, by).await?;
+            }
             transaction.get::<Withheld>(&withheld.id).await?;
             transaction.remove::<Withheld>(&withheld.id);
             if transaction.commit().await? {
@@ -135,10 +183,5 @@ impl Ledger {
         let mut transaction = self.begin();
         texts.iter().try_for_each(|text| transaction.add(&text.id, &text.agent, text))?;
         transaction.commit().await.map(drop)
-    }
-
-    pub(crate) async fn releases(&self, server: &str) -> Result<Releases> {
-        let releases: Vec<Release> = self.list(&digest(&[server])).await?;
-        Ok(releases.into_iter().map(|release| release.0).collect())
     }
 }

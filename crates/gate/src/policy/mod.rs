@@ -46,6 +46,9 @@ pub struct ServerPolicy {
     pub scan: Option<bool>,
     /// Whether recognisable credentials in results are masked. `None` is yes.
     pub mask_credentials: Option<bool>,
+    /// Whether a long text is withheld whole, rather than only around its blocked passages. `None`
+    /// is no.
+    pub withhold_whole: Option<bool>,
     /// Links to these hosts need no approval.
     pub hosts: Vec<HostPattern>,
     /// Rules by tool name, where `*` and `?` are wildcards.
@@ -188,6 +191,7 @@ pub(crate) struct ToolRules {
     pub fence: bool,
     pub scan: bool,
     pub mask_credentials: bool,
+    pub withhold_whole: bool,
     pub hosts: Vec<HostPattern>,
     pub roles: BTreeMap<String, Role>,
     /// `None` if neither the policy nor the catalogue says.
@@ -253,6 +257,7 @@ impl ServerPolicy {
             fence: pick(&matching, |policy| policy.fence).or(self.fence).unwrap_or(true),
             scan: pick(&matching, |policy| policy.scan).or(self.scan).unwrap_or(true),
             mask_credentials: masks.unwrap_or(true),
+            withhold_whole: self.withhold_whole.unwrap_or(false),
             hosts: self.hosts.iter().chain(tool_hosts).cloned().collect(),
             roles: roles.collect(),
             local: leaves

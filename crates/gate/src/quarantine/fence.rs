@@ -1,5 +1,7 @@
 //! The fence, and every word that the gate puts beside or in place of untrusted text.
 
+use std::ops::RangeInclusive;
+
 use crate::{Categories, WayOut};
 
 const MARK_PREFIX: &str = "gk-";
@@ -17,7 +19,11 @@ const MAX_UNPAGED: usize = 49_000;
 const PIECE_BYTES: usize = 4000;
 const PIECE_LINES: usize = 90;
 
+/// How many gaps a notice names. Each of the others has its placeholder.
+const MAX_NAMED_GAPS: usize = 5;
+
 pub const RAN: &str = "This call ran and must not be repeated.";
+const INCOMPLETE: &str = "Saving this copy over the original would lose the missing text.";
 pub const MASKED: &str = "Secrets in it are masked.";
 pub const UNINSPECTABLE: &str =
     "The gateway withheld this content because it could not be inspected.";
@@ -70,6 +76,10 @@ impl Markers {
 
     pub fn withheld(&self, found: Categories) -> String {
         format!("[withheld {}: {found}]", self.issue())
+    }
+
+    pub fn gap(&self, lines: &RangeInclusive<usize>, found: Categories) -> String {
+        format!("[withheld {}, {}: {found}]", self.issue(), named(lines))
     }
 
     pub fn secret(&self) -> String {
@@ -125,11 +135,26 @@ pub fn warning(found: Categories) -> String {
     format!("Warning (FLAG): this content may hold a prompt injection. Categories: {found}.")
 }
 
-pub fn redaction(found: Categories) -> String {
+/// `gaps` are the lines that are missing, where those are known.
+pub fn redaction(found: Categories, gaps: &[RangeInclusive<usize>], way_out: &WayOut) -> String {
+    let first: Vec<_> = gaps.iter().take(MAX_NAMED_GAPS).map(named).collect();
+    let gaps = match gaps.len() - first.len() {
+        _ if first.is_empty() => String::new(),
+        0 => format!(" Gaps: {}.", first.join(", ")),
+        more => format!(" Gaps: {} and {more} more.", first.join(", ")),
+    };
+    let way_out = way_out.sentence("If that is a false alarm, a person can release it");
     format!(
         "Warning (BLOCK): parts of this content were withheld as a likely prompt injection, and \
-         placeholders stand for them. Categories: {found}."
+         placeholders stand for them. Categories: {found}.{gaps} {INCOMPLETE}{way_out}"
     )
+}
+
+fn named(lines: &RangeInclusive<usize>) -> String {
+    match (lines.start(), lines.end()) {
+        (first, last) if first == last => format!("line {first}"),
+        (first, last) => format!("lines {first} to {last}"),
+    }
 }
 
 pub fn refusal(source: &str, found: Categories, mark: &str, way_out: &WayOut) -> String {

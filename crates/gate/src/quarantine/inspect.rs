@@ -1,27 +1,35 @@
 //! Decides, without changing anything, what in a message may pass.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use guardrails_scan::{Finding, Surface};
-use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::fence::{self, Markers};
+use super::layout::{Field, Layout, overlapping};
 use super::parts::Part;
-use crate::ledger::{Releases, span_digest};
-use crate::visible::shortened;
+use super::redact::{Gap, Offence, Redactor, blanked, with_gaps};
+use super::tally::Tally;
+use crate::ledger::Cleared;
 use crate::{Categories, Verdict, json};
 
-/// The verdict on one part.
+/// How many of a message's blocked passages are looked for in the rest of it.
+const MAX_ORIGINALS: usize = 16;
+/// Fewer bytes than this turn up elsewhere by chance.
+const SHORTEST_COPY: usize = 24;
+
+/// The verdict on one text.
 #[derive(Default)]
 pub struct Judgement {
     pub verdict: Verdict,
     pub categories: Categories,
-    /// For blocked JSON, the text without its offending strings. Other blocked text has none.
-    pub redacted: Option<String>,
+    /// What is left out of blocked text so that the rest can pass. With none, nothing of it passes.
+    pub gaps: Vec<Gap>,
+    /// What the scanner found in this text alone.
+    findings: Vec<Finding>,
+    offences: Vec<Offence>,
     /// The spans that a person released.
     released: Vec<Range<usize>>,
 }
@@ -29,49 +37,47 @@ pub struct Judgement {
 /// New text for some of a value's strings, by their place in [`json::strings`].
 pub type Replacements = BTreeMap<usize, String>;
 
-/// Text that was blocked, and the spans that it was blocked for.
-pub struct Blocked {
-    pub text: String,
-    pub spans: Vec<Range<usize>>,
-    pub categories: Categories,
+/// What is left of a message without its parts.
+pub struct Rest<'a> {
+    pub value: &'a Value,
+    pub surface: Surface,
+    /// Whether a flagged string must carry its own warning.
+    pub warns_in_place: bool,
 }
 
-/// Scans the parts of one message and keeps the tally.
+/// What scanning a message found.
+pub struct Findings {
+    pub tally: Tally,
+    /// Whether it is only recorded, and the message passes as if it were clean.
+    pub is_observed: bool,
+    pub(super) parts: Vec<Judgement>,
+    /// `None` means that none of it may pass.
+    pub(super) rest: Option<Replacements>,
+    pub(super) rest_verdict: Verdict,
+}
+
+/// Scans the texts of one message.
 pub struct Inspector<'a> {
     pub enabled: bool,
+    /// Whether a long text may pass with gaps.
+    pub may_cut: bool,
+    pub layout: Layout<'a>,
     pub markers: &'a Markers,
-    pub releases: &'a Releases,
+    pub cleared: &'a Cleared,
     pub tally: Tally,
 }
 
-#[derive(Default)]
-pub struct Tally {
-    pub verdict: Verdict,
-    pub categories: Categories,
-    /// The passages that make the agent suspect, since no person has released or dismissed them.
-    pub raised: Vec<Passage>,
-    pub blocked: Vec<Blocked>,
-}
+impl Findings {
+    pub fn has_gaps(&self) -> bool {
+        self.parts.iter().any(|judgement| !judgement.gaps.is_empty())
+    }
 
-pub struct Passage {
-    pub digest: String,
-    /// Its start.
-    pub text: String,
-}
-
-impl Tally {
-    const MAX_RAISED: usize = 200;
-
-    fn raise(&mut self, passage: &str) {
-        let digest = match self.raised.len().cmp(&Self::MAX_RAISED) {
-            Ordering::Less => span_digest(passage),
-            // Nobody can have dismissed this one, which stands for all that do not fit.
-            Ordering::Equal => json::random_id(),
-            Ordering::Greater => return,
-        };
-        if !self.raised.iter().any(|raised| raised.digest == digest) {
-            self.raised.push(Passage { digest, text: shortened(passage.trim(), 200).into() });
+    pub(super) fn in_force(mut self) -> Self {
+        if self.is_observed {
+            self.parts.fill_with(Judgement::default);
+            (self.rest, self.rest_verdict) = (Some(Replacements::new()), Verdict::Allow);
         }
+        self
     }
 }
 
@@ -81,177 +87,223 @@ impl Judgement {
     }
 
     pub fn is_withheld(&self) -> bool {
-        self.verdict == Verdict::Block && self.redacted.is_none()
+        self.verdict == Verdict::Block && self.gaps.is_empty()
     }
 
     /// What of `text` passes on the scanner's word alone. A released span is left out, or it would
     /// run into the next part and be blocked as a new one.
-    fn undecided<'a>(&'a self, text: &'a str) -> Cow<'a, str> {
-        match &self.redacted {
-            Some(redacted) => redacted.into(),
-            None if self.is_withheld() => "".into(),
-            None if self.released.is_empty() => text.into(),
-            None => {
-                let blanks = (0..self.released.len()).map(|index| (index, " ".into()));
-                splice(text, &self.released, &blanks.collect()).into()
+    fn undecided<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        if self.is_withheld() {
+            "".into()
+        } else if self.gaps.is_empty() && self.released.is_empty() {
+            text.into()
+        } else {
+            blanked(&blanked(text, &self.released), self.gaps.iter().map(|gap| &gap.range)).into()
+        }
+    }
+
+    fn add(&mut self, span: Range<usize>, verdict: Verdict, categories: Categories) {
+        self.verdict = self.verdict.max(verdict);
+        self.categories |= categories;
+        if verdict == Verdict::Block {
+            self.offences.push((span, categories));
+        }
+    }
+
+    /// Blocks each copy of the `originals` in `text`. A verdict depends on what surrounds a span,
+    /// so the scanner may have passed the copy.
+    fn add_copies(&mut self, text: &str, originals: &[(String, Categories)]) {
+        for (original, categories) in originals {
+            for at in memchr::memmem::find_iter(text.as_bytes(), original) {
+                let span = at..at + original.len();
+                if overlapping(&self.released, |it| it, &span).is_empty() {
+                    self.add(span, Verdict::Block, *categories);
+                }
             }
         }
     }
 
-    fn add(&mut self, finding: &Finding) {
-        self.verdict = self.verdict.max(finding.verdict);
-        self.categories |= finding.categories;
+    /// Whether this text alone was found to be as bad as `verdict` somewhere in `span`.
+    fn has_found(&self, span: &Range<usize>, verdict: Verdict) -> bool {
+        let there = &self.findings[overlapping(&self.findings, |it| &it.span, span)];
+        there.iter().any(|finding| finding.verdict >= verdict)
+    }
+
+    fn redact(&mut self, redactor: &Redactor, text: &str, fields: &[Field]) {
+        self.gaps = redactor.gaps(text, fields, &self.offences, &self.released).unwrap_or_default();
     }
 }
 
-impl Inspector<'_> {
-    /// Judges each part alone, and then what is left of them joined, as a host may join them.
-    pub fn parts(&mut self, parts: &[Part], surface: Surface) -> Vec<Judgement> {
-        let mut judgements: Vec<_> = parts.iter().map(|part| self.part(part, surface)).collect();
+impl<'a> Inspector<'a> {
+    /// Judges every key and string of `rest`, each of the `parts` alone, and then what is left of
+    /// the parts joined, as a host may join them.
+    pub fn message(mut self, rest: &Rest, parts: &[Part], surface: Surface) -> Findings {
+        let (data, strings) = join(json::strings(rest.value), "\n");
+        let findings = self.scan(&data, rest.surface);
+        let mut of_data = Judgement::default();
+        if !findings.is_empty() {
+            of_data = self.judge(&data, &self.fields_of_data(&data, &strings), findings);
+        }
+        let mut judgements = Vec::with_capacity(parts.len());
+        for part in parts {
+            let findings = if self.enabled { part.findings(surface).into() } else { Vec::new() };
+            judgements.push(match findings.is_empty() {
+                true => Judgement::default(),
+                false => self.judge(&part.text, &self.layout.fields(&part.text, 0), findings),
+            });
+        }
+        if self.tally.verdict == Verdict::Block {
+            let originals = self.originals();
+            of_data.add_copies(&data, &originals);
+            if of_data.verdict == Verdict::Block {
+                let fields = self.fields_of_data(&data, &strings);
+                of_data.redact(&self.redactor(rest.surface), &data, &fields);
+            }
+            let (layout, redactor) = (&self.layout, self.redactor(surface));
+            for (Part { text, .. }, judgement) in parts.iter().zip(&mut judgements) {
+                judgement.add_copies(text, &originals);
+                if judgement.verdict == Verdict::Block {
+                    judgement.redact(&redactor, text, &layout.fields(text, 0));
+                }
+            }
+        }
         let words_touch = parts.windows(2).any(|pair| {
             pair[0].text.ends_with(char::is_alphanumeric)
                 && pair[1].text.starts_with(char::is_alphanumeric)
         });
-        if parts.len() > 1 {
-            self.joined(parts, &mut judgements, "", surface);
-        }
-        if words_touch {
-            self.joined(parts, &mut judgements, " ", surface);
-        }
-        judgements
-    }
-
-    /// Judges every key and string of `value`. `None` means that none of it may pass.
-    pub fn value(&mut self, value: &Value, surface: Surface, warn: bool) -> Option<Replacements> {
-        let (text, ranges) = join(json::strings(value), "\n");
-        let findings = self.findings(&text, surface);
-        let mut replacements = self.redact(&text, &ranges, &findings, surface)?;
-        for finding in findings.iter().filter(|finding| warn && finding.verdict == Verdict::Flag) {
-            for index in overlapping(&ranges, &finding.span) {
-                // Names and links would stop working with a warning in front.
-                let string = &text[ranges[index].clone()];
-                if !replacements.contains_key(&index) && string.contains(char::is_whitespace) {
-                    let warning = fence::warning(finding.categories);
-                    replacements.insert(index, format!("{warning}\n{string}"));
-                }
+        for (glue, applies) in [("", parts.len() > 1), (" ", words_touch)] {
+            // New gaps bring new neighbours together, so those are judged once more.
+            if applies && self.joined(parts, &mut judgements, glue, surface, true) {
+                self.joined(parts, &mut judgements, glue, surface, false);
             }
         }
-        Some(replacements)
-    }
-
-    fn part(&mut self, part: &Part, surface: Surface) -> Judgement {
-        let text = &part.text;
-        let findings = if self.enabled { part.findings(surface).into() } else { Vec::new() };
-        let findings = self.count(text, findings);
-        let mut judgement = Judgement::default();
-        findings.iter().for_each(|finding| judgement.add(finding));
-        let released = findings.iter().filter(|finding| self.is_released(text, finding));
-        judgement.released = released.map(|finding| finding.span.clone()).collect();
-        if judgement.verdict == Verdict::Block
-            && let Some(ranges) = json_strings(text)
-            && let Some(replacements) = self.redact(text, &ranges, &findings, surface)
-        {
-            judgement.redacted = Some(splice(text, &ranges, &replacements));
+        Findings {
+            tally: self.tally,
+            is_observed: false,
+            parts: judgements,
+            rest: replacements(&data, &strings, &of_data, rest.warns_in_place),
+            rest_verdict: of_data.verdict,
         }
-        judgement
     }
 
+    /// Adds what is found in the joined parts to their `judgements`, and returns whether that blocked
+    /// any. Unless it may `redact`, a part that it blocks is withheld whole.
     fn joined(
         &mut self,
         parts: &[Part],
         judgements: &mut [Judgement],
         glue: &str,
         surface: Surface,
-    ) {
+        redact: bool,
+    ) -> bool {
         let undecided =
             parts.iter().zip(&*judgements).map(|(part, judgement)| judgement.undecided(&part.text));
         let (text, ranges) = join(undecided, glue);
-        for finding in self.findings(&text, surface) {
-            for judgement in &mut judgements[overlapping(&ranges, &finding.span)] {
-                judgement.add(&finding);
-                judgement.redacted.take_if(|_| finding.verdict == Verdict::Block);
+        let findings = self.scan(&text, surface);
+        if findings.is_empty() {
+            return false;
+        }
+        let shares = |span: Range<usize>| {
+            let ranges = &ranges;
+            overlapping(ranges, |it| it, &span).filter_map(move |index| {
+                let Range { start, end } = ranges[index];
+                let share = span.start.max(start) - start..span.end.min(end) - start;
+                (!share.is_empty()).then_some((index, share))
+            })
+        };
+        // A part's own flag turns up again here, and a person must not be asked about it twice.
+        let (known, mut new): (Vec<_>, Vec<_>) = findings.into_iter().partition(|finding| {
+            shares(finding.span.clone())
+                .any(|(index, share)| judgements[index].has_found(&share, finding.verdict))
+        });
+        let layout = &self.layout;
+        let present = parts.iter().zip(&ranges).filter(|(_, range)| !range.is_empty());
+        let fields: Vec<_> =
+            present.flat_map(|(part, range)| layout.fields(&part.text, range.start)).collect();
+        self.tally.count(&text, &fields, &mut new, self.cleared);
+        let mut blocked = BTreeSet::new();
+        for Finding { span, verdict, categories, .. } in known.into_iter().chain(new) {
+            for (index, share) in shares(span) {
+                // A blanked character became several spaces, and the span may end among them.
+                let own = &parts[index].text;
+                let share = own.floor_char_boundary(share.start)..own.ceil_char_boundary(share.end);
+                judgements[index].add(share, verdict, categories);
+                blocked.extend((verdict == Verdict::Block).then_some(index));
+            }
+        }
+        for &index in &blocked {
+            let (text, judgement) = (&parts[index].text, &mut judgements[index]);
+            match redact {
+                true => judgement.redact(&self.redactor(surface), text, &layout.fields(text, 0)),
+                false => judgement.gaps.clear(),
+            }
+        }
+        !blocked.is_empty()
+    }
+
+    fn judge(&mut self, text: &str, fields: &[Field], mut findings: Vec<Finding>) -> Judgement {
+        let released = self.tally.count(text, fields, &mut findings, self.cleared);
+        let mut judgement = Judgement { released, ..Judgement::default() };
+        findings.iter().for_each(|it| judgement.add(it.span.clone(), it.verdict, it.categories));
+        Judgement { findings, ..judgement }
+    }
+
+    /// The marked text of the first blocked passages, as it reads and as JSON writes it.
+    fn originals(&self) -> Vec<(String, Categories)> {
+        let mut originals = BTreeMap::new();
+        let all = self.tally.blocked.iter().flat_map(|blocked| {
+            blocked.passages.iter().map(|passage| (&passage.marked, blocked.categories))
+        });
+        for (marked, found) in all.filter(|it| it.0.len() >= SHORTEST_COPY).take(MAX_ORIGINALS) {
+            let quoted = Value::from(marked.as_str()).to_string();
+            originals.extend([marked, &quoted[1..quoted.len() - 1]].map(|it| (it.into(), found)));
+        }
+        originals.into_iter().collect()
+    }
+
+    fn scan(&self, text: &str, surface: Surface) -> Vec<Finding> {
+        if self.enabled { guardrails_scan::scan(text, surface).findings } else { Vec::new() }
+    }
+
+    fn fields_of_data(&self, data: &str, strings: &[Range<usize>]) -> Vec<Field<'a>> {
+        if !self.may_cut {
+            return strings.iter().cloned().map(Field::plain).collect();
+        }
+        strings.iter().flat_map(|it| self.layout.fields(&data[it.clone()], it.start)).collect()
+    }
+
+    fn redactor(&self, surface: Surface) -> Redactor<'a> {
+        Redactor { markers: self.markers, surface, may_cut: self.may_cut }
+    }
+}
+
+/// New text for those of the `strings` of `data` that have gaps or, if `warn`, a flag.
+fn replacements(
+    data: &str,
+    strings: &[Range<usize>],
+    judgement: &Judgement,
+    warn: bool,
+) -> Option<Replacements> {
+    if judgement.is_withheld() {
+        return None;
+    }
+    let mut replacements = Replacements::new();
+    let string_of = |gap: &Gap| strings.partition_point(|it| it.end < gap.range.end);
+    for gaps in judgement.gaps.chunk_by(|a, b| string_of(a) == string_of(b)) {
+        let index = string_of(&gaps[0]);
+        replacements.insert(index, with_gaps(data, strings[index].clone(), gaps));
+    }
+    for finding in judgement.findings.iter().filter(|it| warn && it.verdict == Verdict::Flag) {
+        for index in overlapping(strings, |it| it, &finding.span) {
+            // Names and links would stop working with a warning in front.
+            let string = &data[strings[index].clone()];
+            if !replacements.contains_key(&index) && string.contains(char::is_whitespace) {
+                let warning = fence::warning(finding.categories);
+                replacements.insert(index, format!("{warning}\n{string}"));
             }
         }
     }
-
-    /// Placeholders for the strings behind the blocking findings, if the text passes without them.
-    fn redact(
-        &self,
-        text: &str,
-        ranges: &[Range<usize>],
-        findings: &[Finding],
-        surface: Surface,
-    ) -> Option<Replacements> {
-        let blocking: Vec<_> = findings.iter().filter(|f| f.verdict == Verdict::Block).collect();
-        if blocking.is_empty() {
-            return Some(Replacements::new());
-        }
-        let string = |index: usize| &text[ranges[index].clone()];
-        let mut blocked_alone = HashMap::new();
-        let mut offending = BTreeMap::<usize, Categories>::new();
-        for finding in blocking {
-            let touched = overlapping(ranges, &finding.span);
-            let mut chosen: Vec<_> = touched.clone().collect();
-            if touched.len() > 1 {
-                chosen.retain(|&index| {
-                    *blocked_alone
-                        .entry(index)
-                        .or_insert_with(|| self.blocks(string(index), surface))
-                });
-            }
-            if chosen.is_empty() {
-                // An attack spread over several strings. Short names hold the structure together.
-                let is_prose = |text: &str| text.len() > 24 || text.contains(char::is_whitespace);
-                chosen.extend(touched.filter(|&index| is_prose(string(index))));
-            }
-            chosen
-                .into_iter()
-                .for_each(|index| *offending.entry(index).or_default() |= finding.categories);
-        }
-        let replacements =
-            offending.into_iter().map(|(i, found)| (i, self.markers.withheld(found)));
-        let replacements = replacements.collect();
-        (!self.blocks(&splice(text, ranges, &replacements), surface)).then_some(replacements)
-    }
-
-    fn blocks(&self, text: &str, surface: Surface) -> bool {
-        let findings = guardrails_scan::scan(text, surface).findings;
-        findings.iter().any(|f| f.verdict == Verdict::Block && !self.is_released(text, f))
-    }
-
-    fn is_released(&self, text: &str, finding: &Finding) -> bool {
-        !self.releases.is_empty()
-            && self.releases.contains(&span_digest(&text[finding.span.clone()]))
-    }
-
-    fn findings(&mut self, text: &str, surface: Surface) -> Vec<Finding> {
-        if !self.enabled {
-            return Vec::new();
-        }
-        self.count(text, guardrails_scan::scan(text, surface).findings)
-    }
-
-    /// Adds `findings` to the tally. What a person released passes with a warning.
-    fn count(&mut self, text: &str, mut findings: Vec<Finding>) -> Vec<Finding> {
-        let (mut spans, mut categories) = (Vec::new(), Categories::default());
-        for finding in &mut findings {
-            if self.is_released(text, finding) {
-                finding.verdict = Verdict::Flag;
-            } else {
-                self.tally.raise(&text[finding.span.clone()]);
-            }
-            if finding.verdict == Verdict::Block {
-                spans.push(finding.span.clone());
-                categories |= finding.categories;
-            }
-            self.tally.verdict = self.tally.verdict.max(finding.verdict);
-            self.tally.categories |= finding.categories;
-        }
-        if !spans.is_empty() {
-            self.tally.blocked.push(Blocked { text: text.into(), spans, categories });
-        }
-        findings
-    }
+    Some(replacements)
 }
 
 /// The strings joined, and where each lies in the result.
@@ -267,42 +319,4 @@ fn join(
     });
     let ranges = ranges.collect();
     (text, ranges)
-}
-
-/// The indices of the sorted `ranges` that share a byte with `span`.
-fn overlapping(ranges: &[Range<usize>], span: &Range<usize>) -> Range<usize> {
-    let first = ranges.partition_point(|range| range.end <= span.start);
-    first..ranges.partition_point(|range| range.start < span.end).max(first)
-}
-
-fn splice(text: &str, ranges: &[Range<usize>], replacements: &Replacements) -> String {
-    let (mut spliced, mut end) = (String::new(), 0);
-    for (&index, replacement) in replacements {
-        spliced.extend([&text[end..ranges[index].start], replacement]);
-        end = ranges[index].end;
-    }
-    spliced + &text[end..]
-}
-
-/// Where the insides of the string literals are, if `text` is JSON or JSON Lines. Working on the
-/// text keeps every other byte as it was.
-fn json_strings(text: &str) -> Option<Vec<Range<usize>>> {
-    let json = text.trim_start_matches('\u{feff}').trim_start();
-    let mut values = serde_json::Deserializer::from_str(json).into_iter::<IgnoredAny>();
-    if !json.starts_with(['{', '[']) || !values.all(|value| value.is_ok()) {
-        return None;
-    }
-    let (mut ranges, mut open, mut escaped) = (Vec::new(), None, usize::MAX);
-    for at in memchr::memchr2_iter(b'"', b'\\', text.as_bytes()) {
-        match (text.as_bytes()[at], open) {
-            _ if at == escaped => {}
-            (b'\\', _) => escaped = at + 1,
-            (_, None) => open = Some(at + 1),
-            (_, Some(start)) => {
-                ranges.push(start..at);
-                open = None;
-            }
-        }
-    }
-    Some(ranges)
 }

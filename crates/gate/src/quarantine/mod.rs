@@ -3,13 +3,22 @@
 mod fence;
 mod host_result;
 mod inspect;
+mod layout;
+mod margin;
 mod parts;
+mod passage;
+mod redact;
 mod screening;
+mod tally;
 
 pub(crate) use fence::Markers;
 pub use host_result::HostResult;
-pub(crate) use screening::{Findings, Handling, Means, Screening};
+pub(crate) use inspect::Findings;
+pub(crate) use layout::Layout;
+pub use passage::Passage;
+pub(crate) use screening::{Handling, Means, Screening};
 use serde_json::{Value, json};
+pub(crate) use tally::Blocked;
 
 use crate::{Categories, Verdict, json};
 
@@ -137,7 +146,7 @@ impl Screened {
         self.reply.as_ref().map_or(true, |result| result["isError"] == true)
     }
 
-    /// A tool result's text for a model: fenced, or the refusal that replaced it.
+    /// A tool result's text for a model: fenced and less any gaps, or the refusal that replaced it.
     pub fn text(&self) -> String {
         self.texts().collect::<Vec<_>>().join("\n")
     }

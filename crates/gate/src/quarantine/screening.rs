@@ -4,10 +4,13 @@ use guardrails_scan::Surface;
 use serde_json::{Value, json};
 
 use super::fence::{self, Markers};
-use super::inspect::{Inspector, Judgement, Replacements, Tally};
+use super::inspect::{Findings, Inspector, Judgement, Rest};
+use super::layout::Layout;
 use super::parts::{self, Form, Part};
+use super::redact::with_gaps;
+use super::tally::Tally;
 use super::{HostResult, Route, RpcError, Screened, Untrusted, text_block, text_result};
-use crate::ledger::Releases;
+use crate::ledger::Cleared;
 use crate::policy::ToolRules;
 use crate::{Categories, Secrets, Verdict, WayOut, json};
 
@@ -21,6 +24,8 @@ pub struct Handling {
     pub scan: bool,
     pub fence: bool,
     pub mask_credentials: bool,
+    /// Whether a long text may pass without its blocked passages.
+    pub may_cut: bool,
     /// Whether an app's page draws its `structuredContent`, which then stays beside the fence.
     pub feeds_page: bool,
     /// Whether the host has the model read a long text in pages.
@@ -31,7 +36,7 @@ pub struct Handling {
 
 impl Handling {
     pub fn new(route: Route, rules: &ToolRules) -> Self {
-        let ToolRules { scan, fence, mask_credentials, .. } = *rules;
+        let ToolRules { scan, fence, mask_credentials, withhold_whole, .. } = *rules;
         // A page needs the keys that are written into it, such as a map's.
         let mask_credentials = mask_credentials && route != Route::AppPage;
         Self {
@@ -39,6 +44,8 @@ impl Handling {
             scan,
             fence,
             mask_credentials,
+            // Only text that can be marked as data is safe to pass after part of it was an attack.
+            may_cut: route.takes_fence() && !withhold_whole,
             feeds_page: false,
             is_paged: false,
             had_effects: false,
@@ -63,26 +70,6 @@ pub struct Screening<'a> {
     masked: bool,
     parts: Vec<Part>,
     rest: Value,
-}
-
-/// What scanning a message found.
-pub struct Findings {
-    pub tally: Tally,
-    /// Whether it is only recorded, and the message passes as if it were clean.
-    pub is_observed: bool,
-    parts: Vec<Judgement>,
-    rest: Option<Replacements>,
-    rest_verdict: Verdict,
-}
-
-impl Findings {
-    fn in_force(mut self) -> Self {
-        if self.is_observed {
-            self.parts.fill_with(Judgement::default);
-            (self.rest, self.rest_verdict) = (Some(Replacements::new()), Verdict::Allow);
-        }
-        self
-    }
 }
 
 impl<'a> Screening<'a> {
@@ -136,20 +123,29 @@ impl<'a> Screening<'a> {
         self
     }
 
-    pub fn inspect(&self, releases: &Releases) -> Findings {
-        let (enabled, markers) = (self.handling.scan, self.markers);
-        let mut inspector = Inspector { enabled, markers, releases, tally: Tally::default() };
+    /// `arguments` are those of the call that the message answers.
+    pub fn inspect(&self, arguments: &Value, cleared: &Cleared) -> Findings {
         // A server's forms and sampling requests are meant as instructions.
         let instructs = matches!(self.handling.route, Route::Instructions | Route::AppPage);
         let asks = self.asks();
         let surface =
             |instructs| if instructs { Surface::ToolDescription } else { Surface::Content };
-        // Data keeps its strings as they are, and gets its warning in a block of its own.
-        let warn_in_place = asks || !self.has_blocks();
-        let rest = inspector.value(&self.rest, surface(instructs || asks), warn_in_place);
-        let rest_verdict = inspector.tally.verdict;
-        let parts = inspector.parts(&self.parts, surface(instructs));
-        Findings { tally: inspector.tally, is_observed: false, parts, rest, rest_verdict }
+        let rest = Rest {
+            value: &self.rest,
+            surface: surface(instructs || asks),
+            // Data keeps its strings as they are, and gets its warning in a block of its own.
+            warns_in_place: asks || !self.has_blocks(),
+        };
+        let may_cut = self.handling.may_cut && !asks;
+        let inspector = Inspector {
+            enabled: self.handling.scan,
+            may_cut,
+            layout: if may_cut { Layout::of_call(arguments) } else { Layout::default() },
+            markers: self.markers,
+            cleared,
+            tally: Tally::default(),
+        };
+        inspector.message(&rest, &self.parts, surface(instructs))
     }
 
     /// About how many bytes it has.
@@ -178,7 +174,7 @@ impl<'a> Screening<'a> {
 
     /// Builds what the model may see.
     pub fn finish(mut self, findings: Findings) -> Screened {
-        let findings = findings.in_force();
+        let mut findings = findings.in_force();
         // Neither binary data nor every shape of JSON has a place for a placeholder.
         let mut judged = self.parts.iter().zip(&findings.parts);
         let blocks_binary =
@@ -188,8 +184,8 @@ impl<'a> Screening<'a> {
             return self.withhold(&refusal, &findings.tally);
         }
         if self.parts.iter().any(|part| matches!(part.form, Form::Uninspectable)) {
-            let tally = Tally { verdict: Verdict::Block, ..findings.tally };
-            return self.withhold(fence::UNINSPECTABLE, &tally);
+            findings.tally.verdict = Verdict::Block;
+            return self.withhold(fence::UNINSPECTABLE, &findings.tally);
         }
 
         let to_announce = self.verdict_to_announce(&findings);
@@ -221,8 +217,9 @@ impl<'a> Screening<'a> {
 
     /// For when the findings could not be recorded.
     pub fn withhold_unrecorded(self) -> Screened {
-        let tally = self.inspect(&Releases::new()).tally;
-        self.withhold(fence::UNRECORDED, &Tally { verdict: Verdict::Block, ..tally })
+        let mut tally = self.inspect(&Value::Null, &Cleared::default()).tally;
+        tally.verdict = Verdict::Block;
+        self.withhold(fence::UNRECORDED, &tally)
     }
 
     /// The worst verdict that needs a notice in a block before all others, since the part that it
@@ -274,8 +271,8 @@ impl<'a> Screening<'a> {
                 continue;
             }
             let notices = self.notices(&judgement);
-            if let Some(redacted) = judgement.redacted {
-                part.text = redacted;
+            if !judgement.gaps.is_empty() {
+                part.text = with_gaps(&part.text, 0..part.text.len(), &judgement.gaps);
             }
             if self.is_fenced(part) {
                 let pieces = fence::pieces(&part.text, self.handling.is_paged);
@@ -289,7 +286,10 @@ impl<'a> Screening<'a> {
         let warning = match judgement.verdict {
             Verdict::Allow => None,
             Verdict::Flag => Some(fence::warning(judgement.categories)),
-            Verdict::Block => Some(self.after_ran(&fence::redaction(judgement.categories))),
+            Verdict::Block => {
+                let gaps: Vec<_> = judgement.gaps.iter().flat_map(|it| it.lines.clone()).collect();
+                Some(self.after_ran(&fence::redaction(judgement.categories, &gaps, self.way_out)))
+            }
         };
         warning.into_iter().chain(self.masked.then(|| fence::MASKED.into())).collect()
     }
@@ -346,7 +346,7 @@ impl<'a> Screening<'a> {
 }
 
 fn screened(reply: Result<Value, Value>, tally: &Tally) -> Screened {
-    let (Tally { verdict, categories, .. }, suspicious) = (tally, !tally.raised.is_empty());
+    let (Tally { verdict, categories, .. }, suspicious) = (tally, tally.is_raised());
     Screened {
         reply: reply.map_err(RpcError),
         verdict: *verdict,
