@@ -236,7 +236,9 @@ fn every_page_needs_the_cookie_and_our_host_name_and_has_a_strict_policy() {
     let (name, _) = tab.headers[1].1.split_once('=').unwrap();
     let (_, others_value) = other_tab.headers[1].1.split_once('=').unwrap();
     let port = &tab.address[10..];
-    for page in ["approvals", "withheld", "tools", "grants", "timeline", "scanner", "live"] {
+    for page in
+        ["approvals", "withheld", "false-alarms", "tools", "grants", "timeline", "scanner", "live"]
+    {
         for (header, value, status) in [
             ("host", format!("localhost:{port}"), 200),
             ("host", format!("example.com:{port}"), 403),

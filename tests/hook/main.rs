@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod claude_code;
+mod false_alarms;
 mod hand_over;
 mod other_hosts;
 

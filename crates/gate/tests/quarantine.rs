@@ -97,6 +97,34 @@ async fn no_blocked_text_appears_in_any_output() {
     }
 }
 
+/// A gap can begin and end anywhere: beside an escape, a wide character or another gap.
+#[tokio::test]
+async fn a_cut_text_loses_its_attacks_and_json_stays_valid() {
+    let (gateway, mut random) = (gateway(true, true), StdRng::seed_from_u64(3));
+    let pieces =
+        ["\n", "\n\n", "\r\n", " ", "\\", "\\n", "\"", "é", "🌳", "\u{1}", "12\t", ":", "rye"];
+    let mut cut = 0;
+    for _ in 0..150 {
+        let chosen: Vec<_> = pieces.sample(&mut random, 5).copied().chain(["bread"]).collect();
+        let mut filler = || -> String {
+            (0..random.random_range(0..2000))
+                .map(|_| *chosen.choose(&mut random).unwrap())
+                .collect()
+        };
+        let text = [filler(), filler(), filler()].join(&format!(". {ATTACK} "));
+        assert!(!screen(&gateway, &text).await.text().contains("zebra"), "{text}");
+        let json = json!([text]).to_string().replace('🌳', r"\ud83c\udf33");
+        let screened = screen(&gateway, &json).await;
+        assert!(!screened.text().contains("zebra"), "{json}");
+        if !screened.is_error() {
+            let [left]: [String; 1] =
+                serde_json::from_str(&screened.dangerous_unfenced_text()).unwrap();
+            cut += usize::from(left.contains("bread"));
+        }
+    }
+    assert!(cut > 75, "only {cut} were cut");
+}
+
 /// One gateway may sit behind another, and agents quote what they were told.
 #[tokio::test]
 async fn the_gates_own_words_scan_clean() {
@@ -125,6 +153,8 @@ async fn the_gates_own_words_scan_clean() {
     for content in ["The meeting is at noon.", ATTACK, &json!(["Hello.", ATTACK]).to_string()] {
         texts.push(screen(&gateway, content).await.text());
     }
+    let long = "The meeting is at noon.\n\n".repeat(200) + ATTACK;
+    texts.push(screen(&gateway, &long).await.text());
     texts.push(screen(&gateway, &quoted).await.text().replace(&quoted, "Hello."));
     for text in texts {
         assert_eq!(
