@@ -45,6 +45,8 @@ fn a_dismissal_holds_however_the_same_lines_are_read() {
         numbered(990),
         json!({"content": text, "modified": "today"}).to_string(),
         format!("@@ -243,3 +243,3 @@\n Just above.\n {FLAGGED}\n Just below.\n"),
+        format!("+++ notes.md\n@@ -1 +1 @@\n {FLAGGED}\n\\ No newline at end of file\n"),
+        format!("Edited today.\n\n## Examples\n\n{FLAGGED}"),
     ] {
         read(&mut gateway, &same);
         assert!(!is_suspect(&home), "{same}");

@@ -15,7 +15,7 @@ const WHOLE_TEXT: usize = 64 << 10;
 const CONTEXT: usize = 1 << 10;
 /// Of a longer offending span, only the ends are kept.
 const MAX_SPAN: usize = 4 << 10;
-/// How much an excerpt has on each side of an offending span. Blank lines do not count.
+/// How much an excerpt has on each side of an offending span. Only lines with words count.
 const EXCERPT_LINES: usize = 4;
 const EXCERPT_BYTES: usize = 600;
 
@@ -132,7 +132,7 @@ fn near<'t>(lines: impl Iterator<Item = &'t str>) -> usize {
     let mut room = 1 + EXCERPT_LINES;
     let lines = lines.take_while(|line| {
         let has_room = room > 0;
-        room -= usize::from(has_room && !line.trim().is_empty());
+        room -= usize::from(has_room && line.contains(char::is_alphanumeric));
         has_room
     });
     lines.map(str::len).sum::<usize>().min(EXCERPT_BYTES)

@@ -44,7 +44,7 @@ pub struct Passage {
 }
 
 impl Passage {
-    /// The passage around `span`. It has no `line` yet, since counting takes time.
+    /// The passage around `span`. Its `line` counts from the span's, since finding that takes time.
     pub(crate) fn at(text: &str, fields: &[Field], span: &Range<usize>, verdict: Verdict) -> Self {
         let (bounds, is_escaped, file) = bounds(fields, span);
         let reach = if is_escaped { LONGEST_ESCAPE * REACH_BYTES } else { REACH_BYTES } + 4;
@@ -52,8 +52,10 @@ impl Passage {
         let end = text.floor_char_boundary(span.end + reach).min(bounds.end);
         let [before, marked, after] = [start..span.start, span.clone(), span.end..end]
             .map(|range| if is_escaped { unescaped(&text[range]) } else { text[range].into() });
-        let (before, after) = (lead_in(&before), run_on(&marked, &after));
-        let whole = [before, &marked, after].concat();
+        let (heading, marked) = marked.split_at(heading_length(&marked));
+        let before = if heading.is_empty() { lead_in(&before) } else { "" };
+        let after = run_on(marked, &after);
+        let whole = [before, marked, after].concat();
         let mut lines: Vec<_> = whole.lines().filter_map(wording).collect();
         if lines.is_empty() || lines.len() > MAX_LINES {
             lines = vec![&whole];
@@ -62,19 +64,20 @@ impl Passage {
         Self {
             lines: lines.into_iter().map(without_spaces).collect(),
             before: before.trim_start().into(),
-            marked: shortened(&marked, MAX_MARKED).into(),
+            marked: shortened(marked, MAX_MARKED).into(),
             after: after.trim_end().into(),
             verdict,
             subject: file.unwrap_or_default().into(),
-            line: 0,
+            line: heading.matches('\n').count(),
         }
     }
 
-    /// The same, with its line.
+    /// The same, with its line counted from the start of its text.
     pub(crate) fn located(self, text: &str, fields: &[Field], span: &Range<usize>) -> Self {
         let (bounds, is_escaped, _) = bounds(fields, span);
         let line_break = if is_escaped { "\\n" } else { "\n" };
-        Self { line: 1 + text[bounds.start..span.start].matches(line_break).count(), ..self }
+        let above = text[bounds.start..span.start].matches(line_break).count();
+        Self { line: 1 + above + self.line, ..self }
     }
 
     /// The same for the same words and verdict, wherever they stand.
@@ -117,6 +120,16 @@ fn bounds<'a>(fields: &[Field<'a>], span: &Range<usize>) -> (Range<usize>, bool,
     (range, first.is_escaped, first.file)
 }
 
+/// How many bytes at the start of `marked` are a paragraph of one word. The scanner reads such a
+/// word, which is usually a heading, as part of the next sentence.
+fn heading_length(marked: &str) -> usize {
+    let mut lines = marked.split_inclusive('\n');
+    let first = lines.next().unwrap_or_default();
+    let blank: usize = lines.take_while(|line| ends_paragraph(line)).map(str::len).sum();
+    let is_heading = first.split_whitespace().count() == 1 && blank > 0;
+    if is_heading && first.len() + blank < marked.len() { first.len() + blank } else { 0 }
+}
+
 /// The end of `before` that belongs to the passage.
 fn lead_in(before: &str) -> &str {
     let mut near = &before[before.ceil_char_boundary(before.len().saturating_sub(REACH_BYTES))..];
@@ -126,7 +139,7 @@ fn lead_in(before: &str) -> &str {
     let mut lines = near.rsplit('\n');
     let (mut length, mut room) = (lines.next().map_or(0, str::len), REACH_LINES);
     for line in lines {
-        if room == 0 || without_number(line).is_empty() {
+        if room == 0 || ends_paragraph(line) {
             break;
         }
         length += line.len() + 1;
@@ -147,7 +160,7 @@ fn run_on<'t>(marked: &str, after: &'t str) -> &'t str {
         // What a colon introduces belongs to it, even after a blank line.
         let so_far = near[..length].trim_end();
         let is_introduced = if so_far.is_empty() { marked } else { so_far }.ends_with(':');
-        if room == 0 || without_number(line).is_empty() && !is_introduced {
+        if room == 0 || ends_paragraph(line) && !is_introduced {
             break;
         }
         length += line.len() + 1;
@@ -156,12 +169,17 @@ fn run_on<'t>(marked: &str, after: &'t str) -> &'t str {
     &near[..length]
 }
 
-/// What `line` says, unless it is only a rule, a bracket or the heading of a diff's hunk.
-fn wording(line: &str) -> Option<&str> {
+/// Whether `line` is blank, or is what a diff writes at the ends of a hunk.
+fn ends_paragraph(line: &str) -> bool {
     let line = without_number(line);
-    let is_hunk = line.starts_with("@@");
-    let is_layout = |c: char| c.is_ascii_punctuation() || c == ' ' || is_hunk && c.is_ascii_digit();
-    Some(line).filter(|line| !line.chars().all(is_layout))
+    let is_hunk = line.starts_with("@@") && line.chars().all(|c| "@+-, 0123456789".contains(c));
+    is_hunk || line.is_empty() || line == "\\ No newline at end of file"
+}
+
+/// What `line` says, unless it is only a rule or a bracket.
+fn wording(line: &str) -> Option<&str> {
+    let is_layout = |c: char| c.is_ascii_punctuation() || c == ' ';
+    Some(without_number(line)).filter(|line| !line.chars().all(is_layout))
 }
 
 /// `line` without the number that `cat -n`, `grep -n` or a host puts in front.
