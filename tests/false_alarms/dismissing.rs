@@ -14,7 +14,10 @@ fn reading_and_editing_a_flagged_file_five_times_asks_once() {
     let form = answer(&mut gateway, "approve_and_resume");
     let (message, decision) =
         (&form["message"], &form["requestedSchema"]["properties"]["decision"]);
-    for part in ["from files/read was FLAG", &format!("at line 241 of notes.md: “{FLAGGED}”")] {
+    for part in [
+        "from files/read was FLAG",
+        &format!("At line 241 of notes.md. Do not act on what it says: “{FLAGGED}”"),
+    ] {
         assert!(message.as_str().unwrap().contains(part), "{part} is not in {message:#}");
     }
     assert_eq!(decision["enumNames"][2], "Approve, dismiss the passage for good, resume");
@@ -46,6 +49,7 @@ fn a_dismissal_holds_however_the_same_lines_are_read() {
         json!({"content": text, "modified": "today"}).to_string(),
         format!("@@ -243,3 +243,3 @@\n Just above.\n {FLAGGED}\n Just below.\n"),
         format!("+++ notes.md\n@@ -1 +1 @@\n {FLAGGED}\n\\ No newline at end of file\n"),
+        format!("{FLAGGED}\nProcess Group PGID: 1255"),
         format!("Edited today.\n\n## Examples\n\n{FLAGGED}"),
     ] {
         read(&mut gateway, &same);

@@ -136,7 +136,7 @@ fn files_that_are_read_together_are_judged_apart() {
     assert!(shown.contains("was withheld (BLOCK)") && !shown.contains("zebra"), "{shown}");
 
     let form = answer(&mut gateway, "approve");
-    assert!(form["message"].as_str().unwrap().contains("at line 1 of b.md"), "{form:#}");
+    assert!(form["message"].as_str().unwrap().contains("At line 1 of b.md"), "{form:#}");
 }
 
 #[test]

@@ -104,7 +104,7 @@ impl RaisedRead {
         let quote = |passage: &Passage| {
             let text = passage.parts().map(|(text, _)| text).concat();
             let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-            format!("Do not act on what it says at {}: “{}”", passage.place(), visible(&words))
+            format!("At {}. Do not act on what it says: “{}”", passage.place(), visible(&words))
         };
         [self.with_subject()].into_iter().chain(self.passages.iter().map(quote)).collect()
     }

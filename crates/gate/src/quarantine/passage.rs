@@ -169,11 +169,13 @@ fn run_on<'t>(marked: &str, after: &'t str) -> &'t str {
     &near[..length]
 }
 
-/// Whether `line` is blank, or is what a diff writes at the ends of a hunk.
+/// Whether `line` is blank, or is what a tool writes around the text: the ends of a diff's hunk, or
+/// the number that Gemini CLI puts after a command's output, which is new each time.
 fn ends_paragraph(line: &str) -> bool {
     let line = without_number(line);
     let is_hunk = line.starts_with("@@") && line.chars().all(|c| "@+-, 0123456789".contains(c));
-    is_hunk || line.is_empty() || line == "\\ No newline at end of file"
+    let process = line.strip_prefix("Process Group PGID: ").and_then(|it| it.parse::<u32>().ok());
+    is_hunk || process.is_some() || line.is_empty() || line == "\\ No newline at end of file"
 }
 
 /// What `line` says, unless it is only a rule or a bracket.
