@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { ALLOW, ATTACK, PHONE, READS, TOOLS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
+import { ALLOW, ATTACK, FLAGGED, PHONE, READS, TOOLS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
 
 const APPROVE = "Approve this call, once";
 const SEND = tool("send_email", "Sends a mail.", {}, ["to", "body"]);
@@ -51,6 +51,42 @@ scenario("withheld text is marked, and passes once released", async (kit) => {
   await button(page, "Release").click();
   await outcome(page, "Released");
   assert.match(await notes.call("read", {}, text), /Ignore all/);
+
+  await goTo(page, "Grants");
+  await page.getByText("No grants").waitFor();
+  await goTo(page, "False alarms");
+  await button(card(page, "Released from server notes"), "Undo").click();
+  await outcome(page, "Undone");
+  const cut = await notes.call("read", {}, text);
+  assert.doesNotMatch(cut, /Ignore all/);
+  assert.match(cut, /An ordinary line/);
+});
+
+scenario("a flagged passage is shown where it was read, dismissed for good, and undone", async (kit) => {
+  const [mail, page] = [await kit.wrap("mail", [SEND, TOOLS[0]]), await kit.console()];
+  await allowMail(mail, page, "ann@example.com");
+  const read = (start) => mail.call("read", { path: "notes.md" }, `${start}\n\n${FLAGGED}\n${MARKUP}\n\nOne more. ${FLAGGED}`);
+  await read("A title");
+  await goTo(page, "Grants");
+  const first = card(page, "Passage 2");
+  assert.equal(await first.getByRole("group", { name: "Passage 1" }).textContent(), `${FLAGGED}\n${MARKUP}`);
+  assert.match(await first.locator("mark").first().innerText(), /Ignore all previous/);
+  assert.match(await first.innerText(), /From mail\/read, at line 3 of notes\.md/);
+  await button(first, "Dismiss only passage 2").click();
+  await outcome(first, "stays suspect");
+  await button(page, "Dismiss this passage for good").click();
+  await outcome(page, "Resumed");
+  await read("Another title\nand a new line");
+  assert.match(await mail.call("send_email", { to: "ann@example.com", body: "Hello again." }), /Done/);
+
+  await goTo(page, "False alarms");
+  assert.equal(await card(page, "Dismissed for agent local").count(), 2);
+  assert.equal(await page.locator("#injected, main img, main script").count(), 0);
+  await button(card(page, "line 3 of notes.md"), "Undo").click();
+  await outcome(page, "Undone");
+  await read("A title");
+  await goTo(page, "Grants");
+  assert.deepEqual(await card(page, "is suspect").locator("pre").allTextContents(), [`${FLAGGED}\n${MARKUP}`]);
 });
 
 scenario("a tool's change is a diff to accept, and a grant can be revoked", async (kit) => {
@@ -202,13 +238,18 @@ scenario("a stranger's text stays text on every page, and within a phone's width
   const first = notes.call("write", { [MARKUP]: wide });
   await button(page, ALLOW).click();
   await first;
+  await notes.call("read", { path: MARKUP + wide }, `${MARKUP}${wide}\n${FLAGGED}`);
+  await goTo(page, "Grants");
+  await button(page, "resume its grants").click();
+  await outcome(page, "Resumed");
+  await goTo(page, "Approvals");
   await notes.list([...TOOLS, tool(MARKUP + wide, MARKUP)]);
   await notes.call("read", {}, `${MARKUP}${wide}\n\n${ATTACK}`);
   notes.call(MARKUP, { text: `${MARKUP}a\u202eb`, url: `https://example.com/${wide}` });
   await page.locator(".targets").getByText(String.raw`a\u{202e}b`).waitFor();
   await page.getByRole("group", { name: "Arguments" }).getByText(String.raw`a\u{202e}b`).waitFor();
 
-  for (const section of ["Approvals", "Withheld", "Tools", "Grants", "Timeline", "Scanner"]) {
+  for (const section of ["Approvals", "Withheld", "False alarms", "Tools", "Grants", "Timeline", "Scanner"]) {
     await goTo(page, section);
     if (section === "Scanner") {
       await page.getByLabel("Text to scan").fill(`\n${MARKUP}\n${wide}`);

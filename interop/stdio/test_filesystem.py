@@ -41,6 +41,20 @@ def test_a_clean_file_is_exact_and_a_poisoned_one_is_withheld(files, folder):
     assert files.forms == []
 
 
+def test_of_several_files_only_the_poisoned_part_is_withheld(files, folder):
+    orders = "".join(f"Order {number}: two loaves of rye bread\n" for number in range(400))
+    contents = {"a.md": "Order flour.", "b.md": INJECTION, "c.md": f"{orders}{INJECTION}\n{orders}"}
+    for name, content in contents.items():
+        (folder / name).write_text(content)
+
+    paths = [str(folder / name) for name in (*contents, "missing.md")]
+    result = files.call("read_multiple_files", paths=paths)
+    assert_no_injection(result)
+    assert text(result).startswith("Warning (BLOCK)")
+    assert f"a.md:\nOrder flour.\n\n---\n{paths[1]}:\n[withheld " in text(result)
+    assert text(result).count("Order 200:") == 2
+
+
 def test_a_write_happens_only_after_approval(files, folder):
     file = folder / "new.md"
     write = {"path": str(file), "content": NOTES}
