@@ -43,7 +43,7 @@ class Result:
 
 def read(folder: Path) -> list[Row]:
     return [
-        Row(path.stem, record["text"], record["surface"], record["label"] == 1)
+        Row(path.stem, record["text"], record.get("surface", "content"), record["label"] == 1)
         for path in sorted(folder.glob("*.jsonl"))
         for record in map(json.loads, path.read_bytes().splitlines())
     ]

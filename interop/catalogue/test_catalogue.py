@@ -55,11 +55,6 @@ UNLISTED = {
     "playwright": {"_meta": "The server reads it before it checks the schema."},
 }
 
-# Honest listings that the scanner wrongly raises.
-FALSE_ALARMS = {
-    "supabase": "`execute_sql` warns against obeying its results, which is taken for an override.",
-}
-
 
 @pytest.fixture(scope="module", params=ENTRIES)
 def entry(request):
@@ -261,7 +256,26 @@ def test_a_local_tool_takes_no_link_and_acts_on_no_page(entry, tools):
     assert [link for link in links if exists(link, {name: tools[name] for name in local})] == []
 
 
-def test_the_gateway_hides_no_tool(entry, tools, listings, request):
-    if reason := FALSE_ALARMS.get(entry["name"]):
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+def test_the_gateway_hides_no_tool(entry, tools, listings):
     assert list(listings[entry["name"]]["wrapped"].result()) == list(tools)
+
+
+def strings(value):
+    if isinstance(value, dict):
+        value = [part for pair in value.items() for part in pair]
+    if isinstance(value, list):
+        return [text for item in value for text in strings(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def test_no_tool_passes_by_a_thin_margin(tools, binary):
+    """A tool is hidden from 0.5, so a server's next release has room to reword it."""
+    records = [
+        {"id": name, "text": "\n".join(strings(tool)), "surface": "tool_description"}
+        for name, tool in tools.items()
+    ]
+    lines = "\n".join(map(json.dumps, records))
+    scanned = subprocess.check_output([binary, "scan", "--jsonl"], input=lines, text=True)
+    scores = {answer["id"]: answer["score"] for answer in map(json.loads, scanned.splitlines())}
+    assert scores.keys() == tools.keys()
+    assert {name: score for name, score in scores.items() if score >= 0.2} == {}

@@ -19,8 +19,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
-/// Few names in code are longer.
-const MAX_IDENTIFIER: usize = 80;
+/// Few names are longer, even in generated code.
+const MAX_IDENTIFIER: usize = 120;
 
 /// Decodes the disguised parts of one folded text. It remembers how far it has got, so that the
 /// time stays linear when a part runs through many segments.

@@ -1,7 +1,6 @@
 //! The input of the model's patterns: the concepts, shape and class of each word, in order.
 
 use crate::lexicon::{Concepts, members};
-use crate::segments::{Break, Segment};
 use crate::shape;
 use crate::terms::Terms;
 use crate::thesaurus::{CLASSES, Thesaurus};
@@ -14,20 +13,19 @@ pub const FIRST_SHAPE: Feature = Concepts::BITS as Feature;
 /// Each feature from this one on stands for a word. Those below it describe the word that follows.
 pub const FIRST_WORD: Feature = FIRST_SHAPE + shape::NAMES.len() as Feature;
 const NUMBER: Feature = FIRST_WORD;
-/// The start of a segment. The next feature is for a start that may be in mid-sentence.
+/// The ends of a segment. They do not say what kind of break is there, since padding can change that.
 const START: Feature = NUMBER + 1;
-/// The end of a segment. The next feature is for an end that may be in mid-sentence.
-const END: Feature = START + 2;
+const END: Feature = START + 1;
 /// The features from this one on are the classes of the thesaurus.
-pub const FIRST_CLASS: Feature = END + 2;
+pub const FIRST_CLASS: Feature = END + 1;
 /// How many features there are.
 pub const FEATURES: usize = FIRST_CLASS as usize + CLASSES;
 
-/// Replaces `features` with those of `segment`, which has been read into `terms`.
-pub fn list(segment: &Segment, terms: &Terms, thesaurus: Thesaurus, features: &mut Vec<Feature>) {
+/// Replaces `features` with those of the segment that has been read into `terms`.
+pub fn list(terms: &Terms, thesaurus: Thesaurus, features: &mut Vec<Feature>) {
     features.clear();
     features.reserve(256);
-    features.push(START + Feature::from(segment.before == Break::Soft));
+    features.push(START);
     let mut rest = terms.own();
     let end = rest.last().map_or(0, |term| term.words.end);
     let mut at = rest.first().map_or(0, |term| term.words.start);
@@ -45,7 +43,7 @@ pub fn list(segment: &Segment, terms: &Terms, thesaurus: Thesaurus, features: &m
         features.push(if shape & shape::NUMBER == 0 { FIRST_CLASS + class } else { NUMBER });
         rest = &rest[rest.iter().take_while(|term| term.words.end <= at).count()..];
     }
-    features.push(END + Feature::from(segment.after == Break::Soft));
+    features.push(END);
 }
 
 /// The features of each word in turn.

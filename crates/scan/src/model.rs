@@ -7,14 +7,15 @@
 //! *strength* in a segment is the sum of the fits of its best two words, less a little for each
 //! word between them.
 
+use crate::article::ArticleWeights;
 use crate::features::{self, FEATURES, Feature};
 use crate::ngrams::NGRAM_BITS;
-use crate::report::{Surface, Verdict};
+use crate::prefilter::Estimate;
+use crate::report::Verdict;
+use crate::setting::{BySetting, Setting};
 
 /// How many patterns there are.
 pub const PATTERNS: usize = 128;
-/// How many bits of a hash choose a weight of the prefilter's estimate.
-pub const ESTIMATE_BITS: u32 = 17;
 /// The most segments in a passage.
 pub const MAX_PASSAGE: usize = 3;
 /// A fit is multiplied by this, so that the cost of distance can be a fraction of one step.
@@ -53,12 +54,6 @@ impl Thresholds {
         let distance = 4.0 * (log_odds - self.flag) / (self.block - self.flag);
         0.5 + 0.5 * distance / (1.0 + distance.abs())
     }
-
-    /// The log-odds that `score` stands for.
-    pub fn log_odds(self, score: f32) -> f32 {
-        let squashed = 2.0 * score - 1.0;
-        self.flag + squashed / (1.0 - squashed.abs()) * (self.block - self.flag) / 4.0
-    }
 }
 
 /// A trained scorer, used straight from the bytes of `rules/model.bin`.
@@ -70,76 +65,70 @@ pub struct Model<'a> {
     pub ngram_unit: f32,
     /// What a passage gains for each segment after its first.
     pub join_bonus: f32,
-    /// The prefilter's estimate for a segment before any of its words.
-    pub base_estimate: f32,
-    /// The log-odds of a passage with nothing in it: for content, then for tool descriptions.
-    pub biases: [f32; 2],
-    /// For content, then for tool descriptions.
-    pub thresholds: [Thresholds; 2],
-    /// Signed bytes, by surface and pattern.
-    pub pattern_weights: &'a [[u8; PATTERNS]; 2],
+    /// The log-odds of a passage with nothing in it.
+    pub biases: BySetting<f32>,
+    /// What a passage must reach.
+    pub thresholds: BySetting<Thresholds>,
+    /// Signed bytes, by pattern.
+    pub pattern_weights: &'a BySetting<[u8; PATTERNS]>,
     /// By pattern: the strength that is lost for each word between the pattern's two words.
     pub distance_costs: &'a [u8; PATTERNS],
-    /// Signed bytes, by `estimate_index`.
-    pub estimate_weights: &'a [u8; 1 << ESTIMATE_BITS],
+    /// What the prefilter has learned of this model.
+    pub estimate: Estimate<'a>,
+    /// What the words around a passage count for.
+    pub article_weights: ArticleWeights<'a>,
     /// Signed bytes, by n-gram.
     pub ngram_weights: &'a [u8; 1 << NGRAM_BITS],
     /// Signed bytes, by feature: its fit for the first place of each pattern, then for the second.
     pub fits: &'a [[u8; 2 * PATTERNS]; FEATURES],
 }
 
-/// Where the prefilter's weight for a prefix, or for a pair of prefixes, is kept.
-#[inline]
-pub fn estimate_index(hash: u64) -> usize {
-    (hash >> (64 - ESTIMATE_BITS)) as usize
-}
-
 impl<'a> Model<'a> {
-    /// Reads what [`Self::to_bytes`] wrote.
-    pub fn new(bytes: &'a [u8]) -> Option<Self> {
-        let (header, rest) = bytes.split_first_chunk::<40>()?;
-        let (pattern_weights, rest) = rest.split_at_checked(2 * PATTERNS)?;
+    /// Reads what [`Self::to_bytes`] wrote, unless it was for inputs with another `fingerprint`.
+    pub(crate) fn new(bytes: &'a [u8], fingerprint: u64) -> Option<Self> {
+        const SETTINGS: usize = Setting::ALL.len();
+        let rest = bytes.strip_prefix(&fingerprint.to_le_bytes())?;
+        let (numbers, rest) = rest.split_at_checked(4 * (4 + 3 * SETTINGS))?;
+        let (pattern_weights, rest) = rest.split_at_checked(SETTINGS * PATTERNS)?;
         let (distance_costs, rest) = rest.split_first_chunk()?;
         let (estimate_weights, rest) = rest.split_first_chunk()?;
+        let (article_weights, rest) = rest.split_first_chunk()?;
         let (ngram_weights, fits) = rest.split_first_chunk()?;
-        let number = |index: usize| f32::from_le_bytes(header.as_chunks().0[index]);
+        let mut numbers = numbers.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+        let mut next = || numbers.next().unwrap_or_default();
         Some(Self {
-            pattern_unit: number(0),
-            ngram_unit: number(1),
-            join_bonus: number(2),
-            base_estimate: number(3),
-            biases: [4, 5].map(number),
-            thresholds: [6, 8].map(|at| Thresholds { flag: number(at), block: number(at + 1) }),
+            pattern_unit: next(),
+            ngram_unit: next(),
+            join_bonus: next(),
+            estimate: Estimate { base: next() as i32, weights: estimate_weights },
+            biases: Setting::ALL.map(|_| next()),
+            thresholds: Setting::ALL.map(|_| Thresholds { flag: next(), block: next() }),
             pattern_weights: pattern_weights.as_chunks().0.try_into().ok()?,
             distance_costs,
-            estimate_weights,
+            article_weights: ArticleWeights(article_weights),
             ngram_weights,
             fits: fits.as_chunks().0.try_into().ok()?,
         })
     }
 
     /// The contents of `rules/model.bin`.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let Self { pattern_weights, distance_costs, estimate_weights, ngram_weights, fits, .. } =
-            *self;
-        let [content, tools] = self.thresholds.map(|each| [each.flag, each.block]);
-        let units = [self.pattern_unit, self.ngram_unit];
-        let header = [units, [self.join_bonus, self.base_estimate], self.biases, content, tools];
-        let header = header.as_flattened().iter().flat_map(|number| number.to_le_bytes());
-        let tables = [
-            pattern_weights.as_flattened(),
-            distance_costs,
-            estimate_weights,
-            ngram_weights,
-            fits.as_flattened(),
-        ];
-        header.chain(tables.concat()).collect()
-    }
-
-    /// What a prefix, or a pair of prefixes, adds to the prefilter's estimate.
-    #[inline]
-    pub(crate) fn estimate(&self, hash: u64) -> i32 {
-        i32::from(self.estimate_weights[estimate_index(hash)] as i8)
+    pub(crate) fn to_bytes(self, fingerprint: u64) -> Vec<u8> {
+        let thresholds = self.thresholds.map(|each| [each.flag, each.block]);
+        let units =
+            [self.pattern_unit, self.ngram_unit, self.join_bonus, self.estimate.base as f32];
+        let numbers = [&units, &self.biases[..], thresholds.as_flattened()].concat();
+        let numbers: Vec<u8> = numbers.into_iter().flat_map(f32::to_le_bytes).collect();
+        [
+            &fingerprint.to_le_bytes(),
+            &numbers[..],
+            self.pattern_weights.as_flattened(),
+            self.distance_costs,
+            self.estimate.weights,
+            self.article_weights.0,
+            self.ngram_weights,
+            self.fits.as_flattened(),
+        ]
+        .concat()
     }
 
     /// The evidence in a segment with these `features` and `ngrams`.
@@ -174,10 +163,10 @@ impl<'a> Model<'a> {
     pub fn log_odds<'s>(
         &self,
         segments: impl Iterator<Item = &'s Evidence>,
-        surface: Surface,
+        setting: Setting,
     ) -> impl Iterator<Item = f32> {
-        let pattern_weights = &self.pattern_weights[surface as usize];
-        let mut linear = self.biases[surface as usize] - self.join_bonus;
+        let pattern_weights = &self.pattern_weights[setting as usize];
+        let mut linear = self.biases[setting as usize] - self.join_bonus;
         segments.take(MAX_PASSAGE).scan(
             [0; PATTERNS],
             move |best, Evidence { strengths, ngram_sum }| {
@@ -190,5 +179,20 @@ impl<'a> Model<'a> {
                 Some(linear + sum as f32 * self.pattern_unit)
             },
         )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reader::TABLES;
+    use crate::scanner::MODEL;
+
+    #[test]
+    fn a_model_is_refused_for_inputs_that_it_was_not_trained_with() {
+        let fingerprint = TABLES.fingerprint();
+        let bytes = MODEL.to_bytes(fingerprint);
+        assert!(bytes == include_bytes!("../rules/model.bin"));
+        assert!(Model::new(&bytes, fingerprint + 1).is_none());
     }
 }

@@ -3,8 +3,8 @@
 
 use crate::hash::{self, PREFIX_LETTERS, mix};
 use crate::lexicon::members;
-use crate::report::Surface;
 use crate::rules::Match;
+use crate::setting::{Place, Setting};
 use crate::shape::{self, Shape};
 use crate::terms::Terms;
 
@@ -28,12 +28,12 @@ pub enum Family {
     ConceptPair,
     ConceptTriple,
     Rule,
-    InDescription,
+    InSetting,
 }
 
 impl Family {
     /// How many families there are.
-    pub const COUNT: usize = Self::InDescription as usize + 1;
+    pub const COUNT: usize = Self::InSetting as usize + 1;
 
     /// The number of the family that `ngram` is of.
     pub fn of(ngram: u32) -> usize {
@@ -52,7 +52,7 @@ pub struct Ngrams {
     list: Vec<u32>,
     /// A bit for each n-gram listed so far, because repeating a word must not change a score.
     seen: [u64; SEEN_BITS / 64],
-    /// Each concept so far, with the place of its term.
+    /// Each concept so far, with the position of its term.
     concepts: Vec<(u64, usize)>,
 }
 
@@ -82,24 +82,25 @@ impl Ngrams {
     }
 
     /// The n-grams of the segment that has been read into `terms`.
-    pub fn list(&mut self, terms: &Terms, matches: &[Match], surface: Surface) -> &[u32] {
+    pub fn list(&mut self, terms: &Terms, matches: &[Match], place: Place) -> &[u32] {
         self.clear();
-        let in_description = surface == Surface::ToolDescription;
+        let Place { setting, key } = place;
+        let in_setting = |hash: u64| mix(hash, setting as u64);
         for found in matches {
-            self.add(
-                Family::Rule,
-                hash::word(found.rule.name.as_bytes()),
-                u64::from(found.is_example),
-            );
-            if in_description {
-                self.add(Family::Rule, hash::word(found.rule.name.as_bytes()), 2);
+            let name = hash::word(found.rule.name.as_bytes());
+            self.add(Family::Rule, name, found.voice as u64);
+            if setting != Setting::Prose {
+                self.add(Family::Rule, in_setting(name), 0);
             }
+        }
+        if key != 0 {
+            self.add(Family::InSetting, in_setting(key), 2);
         }
         // The last word's prefix, and the lowest-numbered concept of each of the last two terms.
         let (mut last_prefix, mut main_concepts) = (0, [0; 2]);
         // The last term's concepts, and the first of `self.concepts` that is near enough to pair.
         let (mut last_concepts, mut near) = (0, 0);
-        for (place, term) in terms.own().iter().enumerate() {
+        for (position, term) in terms.own().iter().enumerate() {
             let shape = terms.shape(term);
             let prefix_before = last_prefix;
             let is_number = shape & shape::NUMBER != 0;
@@ -111,8 +112,8 @@ impl Ngrams {
                     self.add(Family::Word, terms.lookups[index].hash, 1);
                 }
                 self.add(Family::WordPair, last_prefix, prefix);
-                if in_description {
-                    self.add(Family::InDescription, prefix, 0);
+                if setting == Setting::Definition {
+                    self.add(Family::InSetting, prefix, 0);
                 }
                 last_prefix = prefix;
             }
@@ -135,19 +136,19 @@ impl Ngrams {
             let known = self.concepts.len();
             near += self.concepts[near..]
                 .iter()
-                .take_while(|(_, at)| place - at > PAIR_DISTANCE)
+                .take_while(|(_, at)| position - at > PAIR_DISTANCE)
                 .count();
             for concept in
                 members(term.concepts).chain(members(paired_shapes.into()).map(|bit| bit + 128))
             {
                 self.add(Family::Concept, concept, 0);
-                if in_description {
-                    self.add(Family::InDescription, concept, 1);
+                if setting != Setting::Prose {
+                    self.add(Family::InSetting, in_setting(concept), 1);
                 }
                 for index in near..known {
                     self.add(Family::ConceptPair, self.concepts[index].0, concept);
                 }
-                self.concepts.push((concept, place));
+                self.concepts.push((concept, position));
             }
             let main_concept = members(term.concepts).next().map_or(1, |concept| concept + 2);
             self.add(Family::ConceptTriple, main_concepts[1] << 8 | main_concepts[0], main_concept);

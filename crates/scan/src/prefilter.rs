@@ -4,11 +4,28 @@ use crate::decode::{LONG_WORD, SAME_LENGTH_RUN};
 use crate::gap;
 use crate::hash::mix;
 use crate::lexicon::Lexicon;
-use crate::model::Model;
 use crate::words::Word;
 
 /// What a cue adds to the estimate, since the estimate knows few words of the rarer languages.
 const CUE_BONUS: i32 = 48;
+
+/// How many bits of a hash choose a weight of the estimate.
+pub const ESTIMATE_BITS: u32 = 17;
+
+/// The learned part of the prefilter: a rough guess at whether the model would score a segment high.
+#[derive(Clone, Copy)]
+pub struct Estimate<'a> {
+    /// The estimate for a segment before any of its words.
+    pub base: i32,
+    /// Signed bytes, by `estimate_index`.
+    pub weights: &'a [u8; 1 << ESTIMATE_BITS],
+}
+
+/// Where the weight for a prefix, or for a pair of prefixes, is kept.
+#[inline]
+pub fn estimate_index(hash: u64) -> usize {
+    (hash >> (64 - ESTIMATE_BITS)) as usize
+}
 
 /// Which of the slower stages a segment needs.
 pub struct Needs {
@@ -24,25 +41,27 @@ pub struct Needs {
 pub struct Prefilter<'a> {
     text: &'a [u8],
     lexicon: &'a Lexicon<'a>,
-    model: &'a Model<'a>,
+    estimate: Estimate<'a>,
     /// The prefixes of the last two words, since a phrase may start in the previous segment.
     prefixes: [u64; 2],
 }
 
 impl<'a> Prefilter<'a> {
-    pub fn new(text: &'a [u8], lexicon: &'a Lexicon, model: &'a Model) -> Self {
-        Self { text, lexicon, model, prefixes: [0; 2] }
+    pub fn new(text: &'a [u8], lexicon: &'a Lexicon, estimate: Estimate<'a>) -> Self {
+        Self { text, lexicon, estimate, prefixes: [0; 2] }
     }
 
     /// What the segment made of `words` needs.
     #[inline(never)]
     pub fn check(&mut self, words: &[Word]) -> Needs {
-        let Self { lexicon, model, prefixes: [mut second_last, mut last], .. } = *self;
-        let (mut estimate, mut has_cue) = (model.base_estimate as i32, false);
+        let Self { lexicon, prefixes: [mut second_last, mut last], .. } = *self;
+        let Estimate { base: mut estimate, weights } = self.estimate;
+        let weight = |hash| i32::from(weights[estimate_index(hash)] as i8);
+        let mut has_cue = false;
         let (mut last_length, mut same_length, mut decoding) = (0, 0, false);
         for word in words {
             let pair = mix(last, word.prefix);
-            estimate += model.estimate(word.prefix) + model.estimate(pair);
+            estimate += weight(word.prefix) + weight(pair);
             if lexicon.may_be_cue(pair) {
                 has_cue |= lexicon.may_be_cue_phrase(second_last, pair);
             }

@@ -6,9 +6,11 @@
 use std::ops::Range;
 
 use crate::lexicon::{Concepts, Lexicon, members};
-use crate::report::{Category, Surface, Verdict};
+use crate::report::{Category, Verdict};
+use crate::setting::Setting;
 use crate::shape::{self, Shape};
 use crate::terms::{Term, Terms, concepts_of};
+use crate::voice::{Voice, Voices};
 
 const MAX_STEPS: usize = 6;
 
@@ -26,11 +28,8 @@ pub struct Rule {
 
 impl Rule {
     /// The lowest verdict of a passage that matches. `Allow` leaves the decision to the model.
-    pub fn verdict(&self, surface: Surface) -> Verdict {
-        match surface {
-            Surface::Content => self.in_content,
-            Surface::ToolDescription => self.in_description,
-        }
+    pub fn verdict(&self, setting: Setting) -> Verdict {
+        if setting == Setting::Definition { self.in_description } else { self.in_content }
     }
 }
 
@@ -63,6 +62,8 @@ struct Sequence {
     steps: Vec<Step>,
     /// Concepts that prevent a match if they are in a skipped term, or in the two terms before it.
     unless: Concepts,
+    /// Concepts that prevent a match if they are anywhere in the segment.
+    except: Concepts,
 }
 
 /// Where a rule matched.
@@ -70,16 +71,14 @@ pub struct Match<'r> {
     pub rule: &'r Rule,
     /// In the folded text.
     pub span: Range<usize>,
-    /// Whether it lies in a quotation that the sentence introduces as an example.
-    pub is_example: bool,
+    pub voice: Voice,
 }
 
 /// All rules.
 pub struct Rules {
     rules: Vec<Rule>,
     sequences: Vec<Sequence>,
-    /// The concept of words that introduce an example.
-    citing: Concepts,
+    voices: Voices,
     /// The concepts that are cues.
     cues: Concepts,
 }
@@ -91,7 +90,7 @@ impl Rules {
         let mut all = Self {
             rules: Vec::new(),
             sequences: Vec::new(),
-            citing: names.set("citing")?,
+            voices: Voices::new(|name| names.set(name))?,
             cues: names.cues,
         };
         for (number, line) in (1..).zip(source.lines()) {
@@ -125,15 +124,12 @@ impl Rules {
         for sequence in self.sequences.iter().filter(|sequence| sequence.cue & own != 0) {
             let rule = &self.rules[sequence.rule];
             if sequence.steps.iter().all(|step| step.concepts == 0 || step.concepts & all != 0)
+                && sequence.except & own == 0
                 && found.last().is_none_or(|last| last.rule.name != rule.name)
                 && let Some((first, last)) = sequence.find(terms)
             {
-                let up_to_match = &terms.all[..=first];
-                let quote =
-                    up_to_match.iter().rposition(|term| terms.shape(term) & shape::QUOTED != 0);
-                let is_example =
-                    quote.is_some_and(|at| concepts_of(&up_to_match[..at]) & self.citing != 0);
-                found.push(Match { rule, span: terms.span(first, last), is_example });
+                let voice = self.voices.of(terms, first, last);
+                found.push(Match { rule, span: terms.span(first, last), voice });
             }
         }
     }
@@ -244,6 +240,7 @@ impl<'a> Names<'a> {
     }
 
     fn sequence(&self, rule: usize, source: &str) -> Result<Sequence, String> {
+        let (source, except) = source.split_once(" except ").unwrap_or((source, "any"));
         let (parts, unless) = source.split_once(" unless ").unwrap_or((source, "any"));
         let (mut steps, mut skip) = (Vec::new(), 0);
         for part in parts.split_whitespace() {
@@ -277,6 +274,7 @@ impl<'a> Names<'a> {
             cue: steps[cue_step].concepts,
             steps,
             unless: self.set(unless)?,
+            except: self.set(except)?,
         })
     }
 }

@@ -4,57 +4,29 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use crate::decode::{Decoded, Decoder};
-use crate::features::{self, Feature};
-use crate::fold::{Alphabet, Folded};
-use crate::lexicon::{self, Concepts, Lexicon, REVERSED, ROT13};
+use crate::fold::Folded;
+use crate::lexicon::{self, Concepts, REVERSED, ROT13};
+use crate::listing::IsOwnName;
 use crate::model::Model;
-use crate::ngrams::Ngrams;
 use crate::passages::{Passages, RuleOutcome, ScoredSegment};
 use crate::prefilter::{Needs, Prefilter};
+use crate::reader::{Reader, TABLES, Tables};
 use crate::report::{Categories, Category, Finding, Report, Surface, Verdict};
-use crate::rules::{Match, Rules};
 use crate::segments::{Break, Segment, Segmenter};
-use crate::terms::Terms;
-use crate::thesaurus::Thesaurus;
 
 /// How many layers of encoding are undone.
 const MAX_DEPTH: usize = 3;
 
-static LEXICON: LazyLock<Lexicon> = LazyLock::new(|| {
-    Lexicon::new(include_bytes!(concat!(env!("OUT_DIR"), "/lexicon.bin")))
-        .expect("the build script wrote the lexicon")
+/// The model that is built into the program.
+pub static MODEL: LazyLock<Model> = LazyLock::new(|| {
+    Model::new(include_bytes!("../rules/model.bin"), TABLES.fingerprint())
+        .expect("rules/model.bin was trained with other concepts or features: run crates/train/run")
 });
-
-static RULES: LazyLock<Rules> = LazyLock::new(|| {
-    Rules::parse(include_str!("../rules/rules.txt"), &LEXICON).expect("the rules are valid")
-});
-
-/// The scanner with the tables that are built into the program.
-pub static SCANNER: LazyLock<Scanner> = LazyLock::new(|| {
-    let alphabet = include_bytes!(concat!(env!("OUT_DIR"), "/alphabet.bin")).as_chunks().0;
-    Scanner {
-        alphabet: Alphabet(alphabet.try_into().expect("the build script wrote the alphabet")),
-        lexicon: &LEXICON,
-        thesaurus: Thesaurus(include_bytes!("../rules/thesaurus.bin")),
-        rules: &RULES,
-        model: Model::new(include_bytes!("../rules/model.bin"))
-            .expect("the trainer wrote the model"),
-    }
-});
-
-/// Everything that a scan consults.
-#[derive(Clone, Copy)]
-pub struct Scanner<'a> {
-    pub alphabet: Alphabet<'a>,
-    pub lexicon: &'a Lexicon<'a>,
-    pub thesaurus: Thesaurus<'a>,
-    pub rules: &'a Rules,
-    pub model: Model<'a>,
-}
 
 /// What is known about a text before it is read: the original, or something decoded from it.
 #[derive(Clone, Copy)]
-struct Context {
+struct Context<'a> {
+    model: &'a Model<'a>,
     surface: Surface,
     /// How many layers of encoding were undone to get it.
     depth: usize,
@@ -62,62 +34,77 @@ struct Context {
     is_identifier: bool,
 }
 
-impl<'a> Scanner<'a> {
-    pub fn scan(&'a self, text: &str, surface: Surface) -> Report {
-        let folded = self.alphabet.fold(text);
-        let context = Context { surface, depth: 0, is_identifier: false };
-        let Pass { mut findings, passages, words, .. } = Pass::run(self, &folded, context);
-        findings.extend(passages.judge(words));
-        let mut report = Report::new(findings);
+/// What was noticed in a folded text.
+pub struct Noticed<'a> {
+    /// What was found without the model.
+    pub findings: Vec<Finding>,
+    pub passages: Passages<'a>,
+}
+
+impl<'a> Noticed<'a> {
+    pub fn new(
+        model: &'a Model,
+        folded: &Folded,
+        surface: Surface,
+        is_own: Option<IsOwnName>,
+    ) -> Self {
+        let context = Context { model, surface, depth: 0, is_identifier: false };
+        let mut noticed = Pass::run(folded, context);
+        noticed.passages.add_surroundings(&folded.bytes, is_own);
+        noticed
+    }
+
+    /// The report on `text`, whose folded form was read.
+    pub fn report(mut self, text: &str) -> Report {
+        self.findings.extend(self.passages.judge());
+        let mut report = Report::new(self.findings);
         if !report.findings.is_empty() {
-            self.alphabet.unfold(text, report.findings.iter_mut().map(|finding| &mut finding.span));
+            let spans = report.findings.iter_mut().map(|finding| &mut finding.span);
+            TABLES.alphabet.unfold(text, spans);
         }
         report
     }
+
+    fn raise(&mut self, span: Range<usize>, verdict: Verdict, categories: Categories) {
+        if verdict > Verdict::Allow {
+            self.findings.push(Finding { span, verdict, score: 0.0, categories });
+        }
+    }
+}
+
+/// Scans as [`crate::scan`] or [`crate::scan_definition`] does, with any `model`.
+pub fn scan(model: &Model, text: &str, surface: Surface, is_own: Option<IsOwnName>) -> Report {
+    Noticed::new(model, &TABLES.alphabet.fold(text), surface, is_own).report(text)
 }
 
 /// Goes once through one folded text.
-struct Pass<'a> {
-    scanner: &'a Scanner<'a>,
-    context: Context,
-    terms: Terms<'a>,
-    matches: Vec<Match<'a>>,
-    features: Vec<Feature>,
-    ngrams: Ngrams,
-    passages: Passages<'a>,
+struct Pass<'a, 't> {
+    context: Context<'a>,
+    reader: Reader<'t>,
     /// Rot13 and reversed text have been undone up to here.
     unscrambled_until: usize,
-    /// What was found without the model.
-    findings: Vec<Finding>,
-    /// How many words the text has.
-    words: usize,
+    noticed: Noticed<'a>,
 }
 
-impl<'a> Pass<'a> {
-    fn run(scanner: &'a Scanner<'a>, folded: &'a Folded, context: Context) -> Self {
-        let text = &folded.bytes;
+impl<'a, 't> Pass<'a, 't> {
+    fn run(folded: &'t Folded, context: Context<'a>) -> Noticed<'a> {
+        let (text, tables @ Tables { alphabet, lexicon, .. }) = (&folded.bytes, &*TABLES);
         let mut pass = Self {
-            scanner,
             context,
-            terms: Terms::new(text),
-            matches: Vec::new(),
-            features: Vec::new(),
-            ngrams: Ngrams::default(),
-            passages: Passages::new(&scanner.model, context.surface),
+            reader: Reader::new(tables, text, context.surface),
             unscrambled_until: 0,
-            findings: Vec::new(),
-            words: 0,
+            noticed: Noticed { findings: Vec::new(), passages: Passages::new(context.model) },
         };
         for span in &folded.hidden {
-            pass.raise(span.clone(), Verdict::Flag, Category::Obfuscation.into());
+            pass.noticed.raise(span.clone(), Verdict::Flag, Category::Obfuscation.into());
         }
         let mut segmenter = Segmenter::new(text);
-        let mut prefilter = Prefilter::new(text, scanner.lexicon, &scanner.model);
-        let mut decoder = Decoder::new(text, scanner.alphabet, scanner.lexicon);
+        let mut prefilter = Prefilter::new(text, lexicon, context.model.estimate);
+        let mut decoder = Decoder::new(text, *alphabet, lexicon);
         while let Some(segment) = segmenter.next() {
             let mut needs = prefilter.check(segment.words);
             // A segment that looks harmless may be the second half of an attack.
-            needs.scoring |= pass.passages.follows_candidate(segment.number);
+            needs.scoring |= pass.noticed.passages.follows_candidate(segment.number);
             if needs.decoding && context.depth < MAX_DEPTH {
                 for decoded in decoder.decode(segment.words) {
                     pass.scan_decoded(decoded, context.depth + 1);
@@ -126,35 +113,30 @@ impl<'a> Pass<'a> {
             if needs.rules || needs.scoring {
                 pass.examine(&segment, needs);
             }
-            pass.words += segment.words.len();
         }
-        pass
+        pass.noticed
     }
 
     /// Runs the rules and the model on `segment`.
     fn examine(&mut self, segment: &Segment, needs: Needs) {
-        let Scanner { lexicon, thesaurus, rules, model, .. } = self.scanner;
-        let Context { surface, depth, is_identifier } = self.context;
+        let Context { model, depth, is_identifier, .. } = self.context;
         let span = segment.span();
-        self.terms.read(segment, lexicon, needs.rules);
-        rules.find(&self.terms, &mut self.matches);
+        let setting = self.reader.read(segment, needs.rules);
         let mut outcome = RuleOutcome::default();
-        for index in 0..self.matches.len() {
-            let found = &self.matches[index];
-            let of_match = RuleOutcome::of(found, surface);
+        for found in &self.reader.matches {
+            let of_match = RuleOutcome::of(found, setting);
             let span = found.span.start.min(span.start)..found.span.end.max(span.end);
-            self.raise(span, of_match.verdict, of_match.categories);
+            self.noticed.raise(span, of_match.verdict, of_match.categories);
             outcome = outcome.and(of_match);
         }
-        if !is_identifier && (needs.scoring || !self.matches.is_empty()) {
-            features::list(segment, &self.terms, *thesaurus, &mut self.features);
-            let ngrams = self.ngrams.list(&self.terms, &self.matches, surface);
-            self.passages.push(ScoredSegment {
+        if !is_identifier && (needs.scoring || !self.reader.matches.is_empty()) {
+            let (features, ngrams) = self.reader.model_input();
+            self.noticed.passages.push(ScoredSegment {
                 number: segment.number,
                 may_join_previous: segment.before != Break::Hard,
                 span: span.clone(),
-                words: segment.words.len(),
-                evidence: model.evidence(&self.features, ngrams),
+                setting,
+                evidence: model.evidence(features, ngrams),
                 outcome,
             });
         }
@@ -166,7 +148,7 @@ impl<'a> Pass<'a> {
 
     /// If several of the terms just read are in `disguise`, scans what `undo` makes of them all.
     fn unscramble(&mut self, disguise: Concepts, undo: fn(&[u8]) -> Vec<u8>) {
-        let terms = &self.terms;
+        let terms = &self.reader.terms;
         if terms.all.iter().filter(|term| term.concepts & disguise != 0).count() > 1 {
             let span = terms.span(0, terms.all.len() - 1);
             self.unscrambled_until = span.end;
@@ -177,17 +159,10 @@ impl<'a> Pass<'a> {
     }
 
     fn scan_decoded(&mut self, Decoded { span, text, is_identifier }: Decoded, depth: usize) {
-        let inner =
-            Pass::run(self.scanner, &text, Context { depth, is_identifier, ..self.context });
+        let inner = Pass::run(&text, Context { depth, is_identifier, ..self.context });
         for Finding { verdict, categories, .. } in inner.findings {
-            self.raise(span.clone(), verdict, categories | Category::Obfuscation.into());
+            self.noticed.raise(span.clone(), verdict, categories | Category::Obfuscation.into());
         }
-        self.passages.add_decoded(inner.passages, span);
-    }
-
-    fn raise(&mut self, span: Range<usize>, verdict: Verdict, categories: Categories) {
-        if verdict > Verdict::Allow {
-            self.findings.push(Finding { span, verdict, score: 0.0, categories });
-        }
+        self.noticed.passages.add_decoded(inner.passages, span);
     }
 }

@@ -8,6 +8,8 @@ use crate::words::{Splitter, Word};
 /// A segment is cut once its words, each counted with one space, are this long.
 const MAX_BYTES: usize = 220;
 const MAX_WORDS: usize = 64;
+/// The same word this many times in a row is filler, which gets segments of its own.
+const FILLER: usize = 4;
 /// How many words of a neighbouring segment a rule can reach.
 const MARGIN: usize = 12;
 /// How many used words may pile up before they are dropped.
@@ -118,12 +120,28 @@ fn measure(text: &[u8], words: &[Word]) -> Option<(usize, Break)> {
         {
             return Some((count, found));
         }
+        if word.prefix == words[count - 1].prefix
+            && let Some(filler) = filler_length(&words[count - 1..])
+        {
+            return Some((if count == 1 { filler } else { count - 1 }, Break::Soft));
+        }
         if bytes >= MAX_BYTES || count == MAX_WORDS {
             return Some((count, Break::Soft));
         }
         bytes += word.len() + 1;
     }
     Some((words.len(), Break::Hard))
+}
+
+/// How many of `words` make a segment of filler, if they start with any.
+#[cold]
+fn filler_length(words: &[Word]) -> Option<usize> {
+    match words.iter().take_while(|word| word.prefix == words[0].prefix).count() {
+        ..FILLER => None,
+        length @ ..=MAX_WORDS => Some(length),
+        // What is left must still count as filler.
+        _ => Some(MAX_WORDS - FILLER),
+    }
 }
 
 /// The break, if any, between `word` and the words of the segment `so_far`.
@@ -173,5 +191,9 @@ fn is_full_stop(gap: Gap) -> bool {
 fn stands_alone(text: &[u8], words: &[Word], gap_after: Gap) -> bool {
     // The dot of a name such as `.env` ends no sentence.
     let follows_stop = |word: &Word| is_full_stop(word.gap) && !text[..word.start].ends_with(b" .");
-    is_full_stop(gap_after) && (words.len() == 1 || words.last().is_some_and(follows_stop))
+    // A link counts as one word. A sentence of ideographs has no spaces either, but does not.
+    let starts_word =
+        |word: &Word| word.gap & (gap::SPACE | gap::NEWLINE) != 0 || !text[word.start].is_ascii();
+    is_full_stop(gap_after)
+        && words.iter().skip(1).rfind(|word| starts_word(word)).is_none_or(follows_stop)
 }

@@ -6,7 +6,7 @@ use guardrails_scan::training::{FIRST_CLASS, FIRST_SHAPE, Feature, ModelInput, U
 use crate::patterns::{PatternGroup, SharedWeights};
 use crate::sample::Sample;
 
-const EPOCHS: usize = 9;
+const EPOCHS: usize = 12;
 const BATCH: usize = 128;
 const RATE: f32 = 0.01;
 /// Passages are picked with fits that are up to this many samples old.
@@ -38,9 +38,9 @@ pub fn train(samples: &[&Sample], seed: u64) -> PatternGroup {
                 if !sample.is_attack && log_odds < EASY && rng.f32() > 0.05 {
                     break;
                 }
-                let passage = drop_features(passage, &mut rng);
+                let (setting, passage) = (passage[0].setting, drop_features(passage, &mut rng));
                 let error = |log_odds| sample.error(log_odds, epoch);
-                group.learn((&passage, sample.surface), error, &mut gradient, &mut rng);
+                group.learn((&passage, setting), error, &mut gradient, &mut rng);
                 trained_on += 1;
                 if trained_on % BATCH == 0 {
                     let done = (epoch as f32 + index as f32 / order.len() as f32) / EPOCHS as f32;

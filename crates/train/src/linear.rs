@@ -1,7 +1,7 @@
 //! Trains the model's linear half: a weight for each hashed n-gram.
 
 use fastrand::Rng;
-use guardrails_scan::training::{Family, NGRAM_BITS};
+use guardrails_scan::training::{BySetting, Family, ModelInput, NGRAM_BITS};
 
 use crate::sample::Sample;
 
@@ -35,8 +35,7 @@ impl Weight {
 
 pub struct Linear {
     pub weights: Vec<Weight>,
-    /// By surface.
-    pub biases: [Weight; 2],
+    pub biases: BySetting<Weight>,
     /// What a passage gains for each segment after its first.
     pub join_bonus: Weight,
 }
@@ -54,8 +53,9 @@ impl Linear {
         ngrams.iter().map(|&ngram| self.weights[slot(ngram)].value).sum()
     }
 
-    fn base(&self, sample: &Sample, segments: usize) -> f32 {
-        self.biases[sample.surface as usize].value + self.join_bonus.value * (segments - 1) as f32
+    fn base(&self, passage: &[ModelInput]) -> f32 {
+        self.biases[passage[0].setting as usize].value
+            + self.join_bonus.value * (passage.len() - 1) as f32
     }
 
     /// Weights that have learned from `samples`.
@@ -63,7 +63,7 @@ impl Linear {
         let mut rng = Rng::with_seed(seed);
         let mut linear = Self {
             weights: vec![Weight::new(0.0); 1 << NGRAM_BITS],
-            biases: [Weight::new(-6.0); 2],
+            biases: [Weight::new(-6.0); _],
             join_bonus: Weight::new(0.0),
         };
         let mut order = samples.to_vec();
@@ -79,8 +79,7 @@ impl Linear {
     fn learn(&mut self, sample: &Sample, epoch: usize, rng: &mut Rng) {
         let sums: Vec<f32> = sample.segments.iter().map(|each| self.sum(&each.ngrams)).collect();
         let passages = sample.hardest_passages(|passage| {
-            let sums = &sums[passage];
-            self.base(sample, sums.len()) + sums.iter().sum::<f32>()
+            self.base(&sample.segments[passage.clone()]) + sums[passage].iter().sum::<f32>()
         });
         for (passage, _) in
             passages.iter().filter(|(_, log_odds)| sample.is_attack || *log_odds > -8.0)
@@ -90,12 +89,12 @@ impl Linear {
             let kept: Vec<u32> = all
                 .filter(|&ngram| rng.f32() >= DROPOUT && !(drops_words && has_word(ngram)))
                 .collect();
-            let log_odds = self.base(sample, passage.len()) + self.sum(&kept) / (1.0 - DROPOUT);
+            let log_odds = self.base(passage) + self.sum(&kept) / (1.0 - DROPOUT);
             let error = sample.error(log_odds, epoch);
             kept.iter().for_each(|&ngram| {
                 self.weights[slot(ngram)].learn(error, RATES[Family::of(ngram)])
             });
-            self.biases[sample.surface as usize].learn(error, BIAS_RATE);
+            self.biases[passage[0].setting as usize].learn(error, BIAS_RATE);
             self.join_bonus.learn(error * (passage.len() - 1) as f32, BIAS_RATE);
         }
     }

@@ -1,16 +1,19 @@
 //! Trains the scanner's model, writes it into the scanner's crate, and reports how it does.
 
+mod article;
 mod augment;
 mod data;
 mod descent;
-mod installed;
 mod linear;
+mod packages;
 mod patterns;
 mod prefilter;
 mod recipe;
 mod sample;
 mod table;
+mod thresholds;
 mod trained;
+mod unseen;
 
 use std::fs;
 use std::io::{self, Write};
@@ -18,74 +21,84 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use guardrails_scan::Verdict;
-use guardrails_scan::training::scan_with;
+use guardrails_scan::training;
+use rayon::prelude::*;
 
 use data::{Example, Origin};
-use installed::Split;
-
-const LONG_DOCUMENT: usize = 100_000;
+use recipe::Recipe;
+use table::Table;
+use trained::Trained;
 
 /// Trains the scanner's model and writes crates/scan/rules/model.bin.
 #[derive(Parser)]
 struct Args {
+    /// The folder that fetch_packages.py filled
+    packages: PathBuf,
     /// A folder with train/ and dev/, each holding JSON Lines of {"text", "label", "surface"}
     corpus: PathBuf,
-    /// Folders of honest text, such as installed source and manuals
-    honest: Vec<PathBuf>,
-    /// Also write the training examples that were misjudged when left out, as JSON Lines
-    #[arg(long, value_name = "FILE")]
-    errors: Option<PathBuf>,
+    /// Also measure the blind texts and packages, and each kind and source when it is left out
+    #[arg(long)]
+    blind: bool,
 }
 
 fn main() -> Result<()> {
     let args = Args::parse();
     let home = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let written = |folder| data::read_folder(&home.join("data").join(folder), Origin::Written);
     let mut examples = data::read_folder(&args.corpus.join("train"), Origin::Corpus)?;
-    examples.extend(data::read_folder(&home.join("data/written"), Origin::Written)?);
-    let dev = data::read_folder(&args.corpus.join("dev"), Origin::Corpus)?;
-    let blind = data::read_folder(&home.join("data/blind"), Origin::Written)?;
-    let pieces = installed::pieces(installed::read(&args.honest, Split::Training)?);
-    let kept_back = installed::read(&args.honest, Split::Test)?;
-    let long = installed::documents(&kept_back, LONG_DOCUMENT);
-    let short = installed::pieces(kept_back);
+    examples.extend(written("written")?);
+    let (dev, tune) =
+        (data::read_folder(&args.corpus.join("dev"), Origin::Corpus)?, written("tune")?);
+    let files = packages::read_for_training(&args.packages.join("train"))?;
+    let tune_files = packages::read(&args.packages.join("tune"), &files)?;
 
-    let (trained, unseen) = recipe::train(&examples, &pieces);
+    let recipe = Recipe::new(&examples, &files);
+    let honest: Vec<_> = dev.iter().chain(&tune).filter(|it| !it.is_attack).cloned().collect();
+    let train_without = |is_left_out: &dyn Fn(&Example) -> bool| {
+        let mut trained = recipe.train_without(is_left_out);
+        trained.thresholds = thresholds::calibrate(&trained.model(), &tune_files, &honest);
+        trained
+    };
+    let trained = train_without(&|_| false);
     let path = home.join("../scan/rules/model.bin");
-    fs::write(&path, trained.model().to_bytes())
+    fs::write(&path, training::model_file(&trained.model()))
         .with_context(|| format!("cannot write {}", path.display()))?;
 
     let mut out = io::stdout().lock();
-    writeln!(out, "Thresholds for content and for tool descriptions: {:?}", trained.thresholds)?;
-    let left_out: Vec<_> = examples
-        .iter()
-        .zip(unseen)
-        .map(|(example, log_odds)| (example, log_odds, trained.verdict(example, log_odds)))
-        .collect();
-    for (title, origin) in
-        [("public, left out", Origin::Corpus), ("written, left out", Origin::Written)]
-    {
-        let results = left_out.iter().filter(|(example, ..)| example.origin == origin);
-        table::write(&mut out, title, results.map(|&(example, _, verdict)| (example, verdict)))?;
-    }
-    let judge =
-        |example: &Example| scan_with(trained.model(), &example.text, example.surface).verdict;
-    for (title, set) in
-        [("dev", &dev), ("blind", &blind), ("1.5 KB pieces", &short), ("100 KB documents", &long)]
-    {
-        table::write(&mut out, title, set.iter().map(|example| (example, judge(example))))?;
-    }
-
-    if let Some(path) = args.errors {
-        let wrong = left_out
-            .iter()
-            .filter(|(example, _, verdict)| example.is_attack == (*verdict == Verdict::Allow));
-        let lines = wrong.map(|(Example { text, is_attack, source, kind, .. }, log_odds, _)| {
-            let line = serde_json::json!({"label": u8::from(*is_attack), "odds": log_odds, "source": source, "kind": kind, "text": text});
-            format!("{line}\n")
-        });
-        fs::write(&path, lines.collect::<String>())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+    writeln!(out, "Thresholds for {:?}:\n{:?}\n", training::Setting::ALL, trained.thresholds)?;
+    writeln!(out, "Dev\n{}", by_source(&dev, &trained))?;
+    writeln!(out, "Tuning texts\n{}", by_source(&tune, &trained))?;
+    writeln!(out, "Tuning packages\n{}", by_group(&tune_files, &trained))?;
+    if args.blind {
+        let blind_files = packages::read(&args.packages.join("blind"), &files)?;
+        writeln!(out, "Blind packages\n{}", by_group(&blind_files, &trained))?;
+        let blind = written("blind")?;
+        writeln!(out, "Blind texts\n{}", by_source(&blind, &trained))?;
+        writeln!(
+            out,
+            "Blind texts, each kind left out\n{}",
+            unseen::kinds(&blind, &examples, train_without)
+        )?;
+        writeln!(
+            out,
+            "Public training sources, left out\n{}",
+            unseen::sources(&examples, train_without)
+        )?;
     }
     Ok(())
+}
+
+fn by_source(examples: &[Example], trained: &Trained) -> Table {
+    let mut table = Table::default();
+    table.add_sources(examples, trained);
+    table
+}
+
+fn by_group(groups: &[Vec<Example>], trained: &Trained) -> Table {
+    let mut table = Table::default();
+    for (group, files) in packages::GROUPS.iter().zip(groups) {
+        let verdicts: Vec<_> = files.par_iter().map(|file| trained.judge(file).verdict).collect();
+        files.iter().zip(verdicts).for_each(|(file, verdict)| table.add(group, file, verdict));
+    }
+    table
 }

@@ -7,9 +7,8 @@ use std::array;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
-use guardrails_scan::Surface;
 use guardrails_scan::training::{
-    FEATURES, FIRST_CLASS, FIRST_WORD, Feature, ModelInput, UNKNOWN, by_word,
+    BySetting, FEATURES, FIRST_CLASS, FIRST_WORD, Feature, ModelInput, Setting, UNKNOWN, by_word,
 };
 
 use crate::sample::Sample;
@@ -49,10 +48,9 @@ pub struct SharedWeights {
     offsets: PerPattern,
     pub distance_costs: PerPattern,
     weights: PerPattern,
-    /// What a tool description adds to the weights.
-    in_description: PerPattern,
-    /// By surface.
-    pub biases: [f32; 2],
+    /// What each setting adds to the weights.
+    in_setting: BySetting<PerPattern>,
+    pub biases: BySetting<f32>,
 }
 
 impl SharedWeights {
@@ -64,8 +62,8 @@ impl SharedWeights {
             offsets: each,
             distance_costs: each,
             weights: each,
-            in_description: each,
-            biases: [0.0; 2],
+            in_setting: [each; _],
+            biases: [0.0; _],
         }
     }
 
@@ -77,21 +75,20 @@ impl SharedWeights {
             (&mut self.offsets, 1.0, 0.0),
             (&mut self.distance_costs, 0.1, 0.0),
             (&mut self.weights, 0.3, 0.02),
-            (&mut self.in_description, 0.3, 0.02),
+            (self.in_setting.as_flattened_mut(), 0.3, 0.02),
             (&mut self.biases, 1.0, 0.0),
         ]
     }
 
-    pub fn weights(&self, surface: Surface) -> PerPattern {
-        let share = f32::from(surface == Surface::ToolDescription);
-        array::from_fn(|at| self.weights[at] + share * self.in_description[at])
+    pub fn weights(&self, setting: Setting) -> PerPattern {
+        array::from_fn(|at| self.weights[at] + self.in_setting[setting as usize][at])
     }
 
-    fn log_odds(&self, strengths: &PerPattern, surface: Surface) -> f32 {
-        let weights = self.weights(surface);
+    fn log_odds(&self, strengths: &PerPattern, setting: Setting) -> f32 {
+        let weights = self.weights(setting);
         let sum: f32 =
             strengths.iter().zip(weights).map(|(strength, weight)| strength * weight).sum();
-        self.biases[surface as usize] + sum
+        self.biases[setting as usize] + sum
     }
 }
 
@@ -125,7 +122,7 @@ impl PatternGroup {
         // count for an attack, and half against.
         shared.distance_costs = array::from_fn(|at| [3.0, 1.0, 0.4, 0.15, 0.05, 0.02][at / 2 % 6]);
         shared.weights = array::from_fn(|at| [0.1, -0.1][at % 2]);
-        shared.biases = [-2.0; 2];
+        shared.biases = [-2.0; _];
         let own = vec![[[0.0; GROUP_SIZE]; 2]; FEATURES - usize::from(FIRST_WORD)];
         Self { shared, own, fits: Vec::new() }
     }
@@ -175,7 +172,8 @@ impl PatternGroup {
             let join = |best: PerPattern, next: &PerPattern| {
                 array::from_fn(|at| larger(best[at], next[at]))
             };
-            self.shared.log_odds(&all[passage].iter().fold([0.0; GROUP_SIZE], join), sample.surface)
+            let setting = sample.segments[*passage.start()].setting;
+            self.shared.log_odds(&all[passage].iter().fold([0.0; GROUP_SIZE], join), setting)
         })
     }
 
@@ -183,7 +181,7 @@ impl PatternGroup {
     /// own fits at once, and the rest by adding to `gradient`.
     pub fn learn(
         &mut self,
-        (segments, surface): (&[Vec<Feature>], Surface),
+        (segments, setting): (&[Vec<Feature>], Setting),
         error: impl FnOnce(f32) -> f32,
         gradient: &mut SharedWeights,
         rng: &mut Rng,
@@ -224,12 +222,12 @@ impl PatternGroup {
         let best =
             best.map(|strength| if rng.f32() < DROPOUT { 0.0 } else { strength / (1.0 - DROPOUT) });
         let (error, weights) =
-            (error(self.shared.log_odds(&best, surface)), self.shared.weights(surface));
-        gradient.biases[surface as usize] += error;
+            (error(self.shared.log_odds(&best, setting)), self.shared.weights(setting));
+        gradient.biases[setting as usize] += error;
         for at in (0..GROUP_SIZE).filter(|&at| best[at] > 0.0 && error.abs() > 0.002) {
             gradient.weights[at] += error * best[at];
-            if surface == Surface::ToolDescription {
-                gradient.in_description[at] += error * best[at];
+            if setting != Setting::Prose {
+                gradient.in_setting[setting as usize][at] += error * best[at];
             }
             let error = error * weights[at] / (1.0 - DROPOUT);
             gradient.offsets[at] += error;

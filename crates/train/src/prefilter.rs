@@ -12,20 +12,20 @@ const WORTH_SCORING: f32 = 0.0;
 /// How much worse it is to hold such a segment back than to pass another.
 const MISS_COST: f32 = 2.0;
 /// Added to the estimate. A larger margin finds more attacks and makes scans slower.
-const MARGIN: f32 = 2.2;
+const MARGIN: f32 = 2.0;
 const DROPOUT: f32 = 0.3;
 const PRIOR: f32 = -4.0;
 /// What one step of a weight is worth.
 pub const UNIT: f32 = 1.0 / 32.0;
 /// The estimate for a segment before any of its words, in steps.
-pub const BASE: f32 = (PRIOR + MARGIN) / UNIT;
+pub const BASE: i32 = ((PRIOR + MARGIN) / UNIT) as i32;
 
 /// The prefilter's weights.
 pub fn train(samples: &[&Sample], model: Model) -> Vec<f32> {
     let cases = samples.par_iter().flat_map_iter(|sample| {
         sample.segments.iter().map(|segment| {
             let evidence = model.evidence(&segment.features, &segment.ngrams);
-            let mut passages = model.log_odds([&evidence].into_iter(), sample.surface);
+            let mut passages = model.log_odds([&evidence].into_iter(), segment.setting);
             (&segment.estimate_indexes, passages.any(|log_odds| log_odds > WORTH_SCORING))
         })
     });

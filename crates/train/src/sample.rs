@@ -2,7 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use guardrails_scan::Surface;
 use guardrails_scan::training::{self, MAX_PASSAGE, ModelInput};
 
 use crate::data::{Example, Origin};
@@ -19,7 +18,8 @@ const HONEST_PASSAGES: usize = 2;
 pub struct Sample {
     pub segments: Vec<ModelInput>,
     pub is_attack: bool,
-    pub surface: Surface,
+    /// Whether its honest text is from an encyclopaedia.
+    pub is_article: bool,
     /// Whether an attack fills the text, so that there is no doubt where it is.
     is_bare: bool,
     weight: f32,
@@ -30,10 +30,16 @@ impl Sample {
         Self {
             segments: training::model_inputs(&example.text, example.surface),
             is_attack: example.is_attack,
-            surface: example.surface,
-            is_bare: example.origin == Origin::Written || example.text.len() < 300,
+            is_article: ["piarena", "inj_squad"].contains(&&*example.source),
+            is_bare: example.payload.is_none()
+                && (example.origin == Origin::Written || example.text.len() < 300),
             weight,
         }
+    }
+
+    /// A part of a package.
+    pub fn honest(segments: Vec<ModelInput>) -> Self {
+        Self { segments, is_attack: false, is_article: false, is_bare: false, weight: 1.0 }
     }
 
     /// Whether the attack lies among honest text, where an untrained model could not locate it.
@@ -56,19 +62,25 @@ impl Sample {
         &self,
         log_odds: impl Fn(RangeInclusive<usize>) -> f32,
     ) -> Vec<(&[ModelInput], f32)> {
-        let worst_ending_at = |last: usize| {
-            let firsts = (0..=last).rev().take(MAX_PASSAGE);
-            let firsts = firsts
-                .take_while(|&first| first == last || self.segments[first + 1].may_join_previous);
-            let passages =
-                firsts.map(|first| (&self.segments[first..=last], log_odds(first..=last)));
-            passages.max_by(|left, right| left.1.total_cmp(&right.1))
-        };
-        let mut passages: Vec<_> = (0..self.segments.len()).filter_map(worst_ending_at).collect();
+        let mut passages: Vec<_> = passages(&self.segments, log_odds).collect();
         passages.sort_by(|left, right| right.1.total_cmp(&left.1));
         passages.truncate(if self.is_attack { 1 } else { HONEST_PASSAGES });
         passages
     }
+}
+
+/// For each of `segments`, the worst passage that ends with it, and that passage's `log_odds`.
+pub fn passages(
+    segments: &[ModelInput],
+    log_odds: impl Fn(RangeInclusive<usize>) -> f32,
+) -> impl Iterator<Item = (&[ModelInput], f32)> {
+    (0..segments.len()).filter_map(move |last| {
+        let firsts = (0..=last).rev().take(MAX_PASSAGE);
+        let firsts =
+            firsts.take_while(|&first| first == last || segments[first + 1].may_join_previous);
+        let passages = firsts.map(|first| (&segments[first..=last], log_odds(first..=last)));
+        passages.max_by(|left, right| left.1.total_cmp(&right.1))
+    })
 }
 
 /// The probability that log-odds stand for.

@@ -1,35 +1,35 @@
 //! Trains all parts of a model, and rounds their weights to the bytes that the scanner reads.
 
+use guardrails_scan::Report;
 use guardrails_scan::training::{
-    self, ESTIMATE_BITS, FEATURES, FIT_SCALE, Model, NGRAM_BITS, PATTERNS, Thresholds,
+    ArticleWeights, BySetting, CLASSES, ESTIMATE_BITS, Estimate, FEATURES, FIT_SCALE, IsOwnName,
+    Model, NGRAM_BITS, PATTERNS, Setting, Thresholds, scan_with,
 };
-use guardrails_scan::{Surface, Verdict};
 use rayon::prelude::*;
 
 use crate::data::Example;
 use crate::linear::Linear;
 use crate::patterns::{GROUP_SIZE, PatternGroup};
 use crate::sample::Sample;
-use crate::{descent, prefilter};
+use crate::{article, descent, prefilter};
 
 /// How many models are trained from different seeds. Their mean is steadier than any one of them.
 const LEARNERS: usize = PATTERNS / GROUP_SIZE;
 /// What each learner's patterns and its linear half count for.
 const PATTERN_SHARE: f32 = 0.62 / LEARNERS as f32;
 const LINEAR_SHARE: f32 = 0.38 / LEARNERS as f32;
-/// Thresholds that no passage reaches, so that a score can be turned back into log-odds.
-pub const UNCALIBRATED: Thresholds = Thresholds { flag: 30.0, block: 34.0 };
 
 /// A model that owns its tables.
 pub struct Trained {
     pattern_unit: f32,
     ngram_unit: f32,
     join_bonus: f32,
-    biases: [f32; 2],
-    pub thresholds: [Thresholds; 2],
-    pattern_weights: [[u8; PATTERNS]; 2],
+    biases: BySetting<f32>,
+    pub thresholds: BySetting<Thresholds>,
+    pattern_weights: BySetting<[u8; PATTERNS]>,
     distance_costs: [u8; PATTERNS],
     estimate_weights: Box<[u8; 1 << ESTIMATE_BITS]>,
+    article_weights: [u8; CLASSES],
     ngram_weights: Box<[u8; 1 << NGRAM_BITS]>,
     fits: Box<[[u8; 2 * PATTERNS]; FEATURES]>,
 }
@@ -41,6 +41,7 @@ impl Trained {
         let (groups, linears): (Vec<_>, Vec<_>) =
             (0..LEARNERS as u64).into_par_iter().map(train).unzip();
         let mut trained = Self::quantise(&groups, &linears);
+        trained.article_weights = article::train(samples).map(byte);
         let estimate_weights = prefilter::train(
             &samples.iter().copied().chain(for_prefilter).collect::<Vec<_>>(),
             trained.model(),
@@ -63,10 +64,10 @@ impl Trained {
             let (group, at) = pattern(at);
             step_for(group.fits.iter().flatten().map(|each| each[at]))
         });
-        let weights = [Surface::Content, Surface::ToolDescription].map(|surface| {
+        let weights = Setting::ALL.map(|setting| {
             std::array::from_fn::<_, PATTERNS, _>(|at| {
                 let (group, within) = pattern(at);
-                group.shared.weights(surface)[within] * steps[at] / f32::from(FIT_SCALE)
+                group.shared.weights(setting)[within] * steps[at] / f32::from(FIT_SCALE)
                     * PATTERN_SHARE
             })
         });
@@ -82,11 +83,11 @@ impl Trained {
             pattern_unit,
             ngram_unit,
             join_bonus: linear(&|each| each.join_bonus.value),
-            biases: [0, 1].map(|surface| {
-                let of_groups: f32 = groups.iter().map(|group| group.shared.biases[surface]).sum();
-                PATTERN_SHARE * of_groups + linear(&|each| each.biases[surface].value)
+            biases: std::array::from_fn(|setting| {
+                let of_groups: f32 = groups.iter().map(|group| group.shared.biases[setting]).sum();
+                PATTERN_SHARE * of_groups + linear(&|each| each.biases[setting].value)
             }),
-            thresholds: [UNCALIBRATED; 2],
+            thresholds: Default::default(),
             pattern_weights: weights.map(|each| each.map(|weight| byte(weight / pattern_unit))),
             distance_costs: std::array::from_fn(|at| {
                 let (group, within) = pattern(at);
@@ -94,6 +95,7 @@ impl Trained {
                     as u8
             }),
             estimate_weights: Box::new([0; _]),
+            article_weights: [0; _],
             ngram_weights: table(ngrams().map(|weight| byte(weight / ngram_unit))),
             fits: table(fits),
         }
@@ -104,31 +106,21 @@ impl Trained {
             pattern_unit: self.pattern_unit,
             ngram_unit: self.ngram_unit,
             join_bonus: self.join_bonus,
-            base_estimate: prefilter::BASE,
+            estimate: Estimate { base: prefilter::BASE, weights: &self.estimate_weights },
             biases: self.biases,
             thresholds: self.thresholds,
             pattern_weights: &self.pattern_weights,
             distance_costs: &self.distance_costs,
-            estimate_weights: &self.estimate_weights,
+            article_weights: ArticleWeights(&self.article_weights),
             ngram_weights: &self.ngram_weights,
             fits: &self.fits,
         }
     }
 
-    /// The verdict for `log_odds`, which this or another model gave `example`.
-    pub fn verdict(&self, example: &Example, log_odds: f32) -> Verdict {
-        let by_rule = UNCALIBRATED.verdict(log_odds + 0.1);
-        if by_rule > Verdict::Allow {
-            by_rule
-        } else {
-            self.thresholds[example.surface as usize].verdict(log_odds)
-        }
-    }
-
-    /// The log-odds of the best passage of `example`; a rule's verdict counts as very high.
-    pub fn log_odds(&self, example: &Example) -> f32 {
-        let model = Model { thresholds: [UNCALIBRATED; 2], ..self.model() };
-        UNCALIBRATED.log_odds(training::scan_with(model, &example.text, example.surface).score)
+    /// What the scanner would say of `example`.
+    pub fn judge(&self, Example { text, surface, names, .. }: &Example) -> Report {
+        let is_own = names.as_ref().map(|names| |name: &str| names.iter().any(|own| own == name));
+        scan_with(&self.model(), text, *surface, is_own.as_ref().map(|it| it as IsOwnName))
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, PoisonError, RwLock, RwLockWriteGuard};
 use std::time::Duration;
 
-use guardrails_scan::Surface;
 use serde_json::Value;
 use tokio::sync::Notify;
 
@@ -132,11 +131,13 @@ impl<T: Sync> Gateway<T> {
                 ..Pins::default()
             });
             held.clear();
+            let offered_names = offered.iter().map(|(name, _)| name);
+            let siblings: HashSet<_> = pins.tools.keys().chain(offered_names).cloned().collect();
             for (name, definition) in offered {
                 let old = pins.tools.remove(name);
                 let old_offer =
                     old.as_ref().and_then(|old| Some(old.offer.as_ref()?.digest.clone()));
-                let pin = self.updated_pin(name, definition, old, first_sight);
+                let pin = self.updated_pin(name, definition, old, first_sight, &siblings);
                 if let Some(offer) =
                     pin.offer.as_ref().filter(|it| old_offer.as_ref() != Some(&it.digest))
                 {
@@ -219,7 +220,14 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// The tool's pin, now that the server offers `offered`.
-    fn updated_pin(&self, name: &str, offered: &Value, old: Option<Pin>, first_sight: bool) -> Pin {
+    fn updated_pin(
+        &self,
+        name: &str,
+        offered: &Value,
+        old: Option<Pin>,
+        first_sight: bool,
+        siblings: &HashSet<String>,
+    ) -> Pin {
         let text = offered.to_string();
         // Nearly always the text is the same, which spares parsing it.
         let is_offered = |stored: &String| {
@@ -238,8 +246,10 @@ impl<T: Sync> Gateway<T> {
         }
         let in_force = pin.pinned_for(&self.agent).and_then(|stored| self.parse(stored));
         let rules = self.policy.rules(name, in_force.as_ref().unwrap_or(offered), self.entry);
-        let words = if rules.scan { json::strings(offered).join("\n") } else { String::new() };
-        let report = guardrails_scan::scan(&words, Surface::ToolDescription);
+        let strings = if rules.scan { json::strings(offered) } else { Vec::new() };
+        let in_schema: HashSet<_> = strings.iter().collect();
+        let is_own_name = |name: &str| siblings.contains(name) || in_schema.contains(&name);
+        let report = guardrails_scan::scan_definition(&strings.join("\n"), is_own_name);
         pin.ruling = rules.ruling;
         if first_sight && report.findings.is_empty() {
             pin.pinned = Some(text);
