@@ -39,6 +39,8 @@ pub struct Decoded {
     pub span: Range<usize>,
     /// What it says.
     pub text: Folded,
+    /// The same before folding, if it needed any.
+    pub unfolded: Option<String>,
     /// Whether it is a name in code, such as `DeleteUserSecret`.
     pub is_identifier: bool,
 }
@@ -46,7 +48,12 @@ pub struct Decoded {
 impl Decoded {
     /// For `bytes` that need no more folding.
     pub fn from_folded(span: Range<usize>, bytes: Vec<u8>) -> Self {
-        Self { span, text: Folded { bytes, hidden: Vec::new() }, is_identifier: false }
+        Self {
+            span,
+            text: Folded { bytes, hidden: Vec::new() },
+            unfolded: None,
+            is_identifier: false,
+        }
     }
 }
 
@@ -81,8 +88,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn fold(&self, span: Range<usize>, bytes: &[u8]) -> Decoded {
-        let text = self.alphabet.fold(&String::from_utf8_lossy(bytes));
-        Decoded { span, text, is_identifier: false }
+        let unfolded = String::from_utf8_lossy(bytes).into_owned();
+        Decoded {
+            span,
+            text: self.alphabet.fold(&unfolded),
+            unfolded: Some(unfolded),
+            is_identifier: false,
+        }
     }
 
     fn hexadecimal(&self, word: Word) -> Option<Decoded> {

@@ -24,6 +24,7 @@ mod passages;
 mod prefilter;
 mod reader;
 mod report;
+mod reveal;
 mod rules;
 mod scanner;
 mod segments;
@@ -37,6 +38,7 @@ mod voice;
 mod words;
 
 pub use report::{Categories, Category, Finding, Report, Surface, Verdict};
+pub use reveal::reveal;
 
 /// Judges all of `text`, in time proportional to its length.
 ///

@@ -46,6 +46,16 @@ impl fmt::Display for Verdict {
     }
 }
 
+impl std::str::FromStr for Verdict {
+    type Err = &'static str;
+
+    /// In any letter case.
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::Allow, Self::Flag, Self::Block].into_iter();
+        all.find(|it| it.label().eq_ignore_ascii_case(word)).ok_or("write allow, flag or block")
+    }
+}
+
 /// A kind of attack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -15,7 +15,7 @@ use crate::report::{Categories, Category, Finding, Report, Surface, Verdict};
 use crate::segments::{Break, Segment, Segmenter};
 
 /// How many layers of encoding are undone.
-const MAX_DEPTH: usize = 3;
+pub const MAX_DEPTH: usize = 3;
 
 /// The model that is built into the program.
 pub static MODEL: LazyLock<Model> = LazyLock::new(|| {
@@ -158,7 +158,7 @@ impl<'a, 't> Pass<'a, 't> {
         }
     }
 
-    fn scan_decoded(&mut self, Decoded { span, text, is_identifier }: Decoded, depth: usize) {
+    fn scan_decoded(&mut self, Decoded { span, text, is_identifier, .. }: Decoded, depth: usize) {
         let inner = Pass::run(&text, Context { depth, is_identifier, ..self.context });
         for Finding { verdict, categories, .. } in inner.findings {
             self.noticed.raise(span.clone(), verdict, categories | Category::Obfuscation.into());
