@@ -12,7 +12,9 @@ pub fn block_on<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::
     let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
     // Libraries' warnings would mean nothing to a user, and could quote what a peer sent.
     let ours = Targets::new()
-        .with_targets(["guardrails", "mcp_guardrails_kit"].map(|name| (name, Level::WARN)));
+        .with_targets(["guardrails", "mcp_guardrails_kit"].map(|name| (name, Level::WARN)))
+        // Nothing else says that spans which the user asked for do not arrive.
+        .with_target("opentelemetry_sdk", Level::ERROR);
     let _ = log.log_internal_errors(false).finish().with(ours).try_init();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.context("cannot start the runtime")?;

@@ -9,7 +9,7 @@ use anyhow::bail;
 use guardrails_gate::Gateway;
 use guardrails_gate::ledger::Approval;
 use guardrails_relay::stdio::{self, Ended};
-use guardrails_relay::{Asking, Connection, Upstream};
+use guardrails_relay::{Asking, Connection, Upstream, spans};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -43,6 +43,7 @@ pub async fn run(
     limit: usize,
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<ExitCode> {
+    let _export = spans::Export::from_environment();
     let ledger = gateway.ledger().clone();
     let (tabs, opener) = Tabs::new(ledger.clone());
     let (stop_opener, stopped) = oneshot::channel::<()>();

@@ -76,7 +76,10 @@ fn an_unanswered_form_names_the_cure_and_its_late_answer_still_counts() {
     gateway.decide(&form, "approve");
     let approved =
         eventually("the answer", || home.log().into_iter().find(|e| e["decision"] == "approved"));
-    assert!(approved["reason"].as_str().unwrap().contains("not yet run"));
+    assert_eq!(
+        (approved["reason"].as_str(), home.log().last()),
+        (Some("this call, once"), Some(&approved))
+    );
     gateway.runs("write", json!({"n": 1}), "written");
     gateway.asks("write", json!({"n": 1}));
 }

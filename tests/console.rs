@@ -319,7 +319,8 @@ fn resuming_is_bound_to_the_reads_that_were_shown() {
 
     assert_eq!(tab.post("grants", &format!("{resume}&choice=resume")).status, 409);
     let approved = tab.post("approvals", &format!("{approve}&choice=approve_and_resume"));
-    assert!(approved.text.contains("stay paused"));
+    assert!(approved.status == 412 && approved.text.contains("evidence has changed"));
+    assert!(tab.post("approvals", &format!("{approve}&choice=deny")).text.contains("Denied"));
     gateway.refuses("write", json!({"text": "2"}));
     tab.answer("grants", "resume");
     gateway.runs("write", json!({"text": "3"}), "written");
@@ -329,11 +330,13 @@ fn resuming_is_bound_to_the_reads_that_were_shown() {
 fn dismissed_text_stays_blocked_and_released_text_passes() {
     let home = Home::new();
     let (mut gateway, (_console, tab)) = (home.wrap("files", &[]).legacy(false), console(&home));
-    for choice in ["dismiss", "release"] {
-        assert!(!gateway.runs("read", json!({}), ATTACK).contains(ATTACK));
-        tab.answer("withheld", choice);
-        assert!(!tab.get("withheld").text.contains("<mark>"));
-    }
+    assert!(!gateway.runs("read", json!({}), ATTACK).contains(ATTACK));
+    tab.answer("withheld", "dismiss");
+    assert!(!gateway.runs("read", json!({}), ATTACK).contains(ATTACK));
+    let page = tab.get("withheld").text;
+    assert!(page.contains("kept blocked by") && !page.contains("Keep it blocked"));
+    tab.answer("withheld", "release");
+    assert!(!tab.get("withheld").text.contains("<mark>"));
     assert!(gateway.runs("read", json!({}), ATTACK).contains(ATTACK));
 }
 
@@ -492,6 +495,17 @@ fn the_timeline_pages_through_every_event_once() {
     assert_eq!(walk("timeline?agent=ada"), [50, 50, 1]);
     assert_eq!(walk("timeline?agent=bo+%26+co"), [3]);
     assert_eq!(walk("timeline?verdict=BLOCK"), [0]);
+    assert_eq!(walk("timeline?verdict=allow&decision=RAN&server=&since=1h"), [50, 50, 4]);
+    for (wrong, cause) in
+        [("verdict=maybe", "allow, flag or block"), ("since=soon", "30m"), ("before=x", "before")]
+    {
+        let page = tab.get(&format!("timeline?{wrong}"));
+        assert!(
+            page.status == 400 && page.text.contains(cause) && page.text.contains("Back to"),
+            "{}",
+            page.text
+        );
+    }
 }
 
 #[test]
@@ -503,7 +517,8 @@ fn the_scanner_box_marks_what_it_finds_and_names_its_limit() {
     let (attack, honest) = (scan(ATTACK).text, scan("The refund has arrived.").text);
     assert!(attack.contains(">BLOCK<") && attack.contains("<mark>Ignore all previous"));
     assert!(honest.contains(">ALLOW<") && !honest.contains("<mark>"));
-    let just_over = scan(&"a".repeat((2 << 20) + 1 - "csrf=&text=".len() - csrf.len()));
+    assert_eq!(scan(&"%D1%8F".repeat(1 << 20)).status, 200);
+    let just_over = scan(&("%D1%8F".repeat(1 << 20) + "a"));
     assert!(just_over.status == 413 && just_over.text.contains("2 MiB"));
     assert_eq!(home.log(), Vec::<Value>::new());
 }

@@ -259,3 +259,36 @@ fn a_change_accepted_in_one_agents_form_is_accepted_for_that_agent_alone() {
     ann.list();
     ann.runs("write", json!({}), "read-only for her");
 }
+
+#[test]
+fn a_declined_change_is_refused_until_it_is_accepted_or_withdrawn() {
+    let home = Home::new();
+    home.wrap("files", &[]).legacy(true).list();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools[0]["description"] = "Reads, faster.".into();
+    gateway.list();
+    assert!(review(&home, &["decline"]).contains("Declined."));
+    assert!(gateway.refuses("read", json!({})).contains("a person declined"));
+    assert_eq!(gateway.list(), gateway.tools[1..]);
+    assert!(review(&home, &[]).contains("Nothing is waiting."));
+
+    gateway.tools = standard_tools();
+    gateway.list();
+    gateway.runs("read", json!({}), "as it was pinned");
+}
+
+#[test]
+fn the_table_follows_an_accept_a_denial_a_twin_and_a_removal() {
+    let home = Home::with_policy("servers.files.tools.fetch.tier = 'deny'");
+    home.wrap("files", &[]).legacy(true).list();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    gateway.tools[2]["annotations"]["readOnlyHint"] = true.into();
+    gateway.tools[3] = tool("read", json!({}));
+    gateway.list();
+    assert!(gateway.finish().success());
+    review(&home, &["accept"]);
+    assert_eq!(row(&home, "write"), "write read_only annotation pinned");
+    assert_eq!(row(&home, "fetch"), "fetch deny policy denied");
+    assert!(row(&home, "read").ends_with("ambiguous"));
+    assert!(row(&home, standard_tools()[3]["name"].as_str().unwrap()).ends_with("removed"));
+}

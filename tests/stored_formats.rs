@@ -38,6 +38,9 @@ fn format_1() {
     gateway.runs("read", json!({}), "https://example.net/own");
     gateway.runs("fetch", json!({"url": "https://example.com/known"}), "page");
     gateway.asks("fetch", json!({"url": "https://example.net/own"}));
+    assert!(
+        home.stdout(&["log", "--verify"]).contains("Unchained lines, which cannot be checked: 10.")
+    );
 }
 
 #[test]

@@ -1,22 +1,20 @@
 //! `review`: what waits for a person, on a terminal.
 
+mod show;
+
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anstream::stdout;
-use anstyle::{AnsiColor, Style};
 use anyhow::{Context, bail};
 use guardrails_gate::ledger::{
-    Approval, FalseAlarm, Grant, GrantState, Inbox, Item, Judged, Proposal, Suspicion, Upgrade,
-    Withheld,
+    FalseAlarm, Grant, GrantState, Inbox, Item, Judged, Suspicion, Upgrade, Withheld,
 };
-use guardrails_gate::{Ledger, visible, visible_lines};
+use guardrails_gate::{Ledger, visible};
+use show::{heading, quote, say};
 
 use crate::runtime;
 use crate::setup::{PolicyArg, Setup};
-
-const HEADING: Style = Style::new().bold();
-const OFFENDING: Style = AnsiColor::Red.on_default().bold();
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -24,7 +22,7 @@ const OFFENDING: Style = AnsiColor::Red.on_default().bold();
   mcp-guardrails-kit review --revoke 3f2a9c01b7d4    end a grant that `tools` lists
   mcp-guardrails-kit review --false-alarms           list what was dismissed or released
   mcp-guardrails-kit review --undo 81c05e7a92fd      let one of those count again")]
-#[command(group = clap::ArgGroup::new("action").args(["revoke", "false_alarms", "undo"]))]
+#[command(group = clap::ArgGroup::new("action").args(["revoke", "false_alarms", "undo", "again"]))]
 pub struct Args {
     /// End a grant, or with GRANT/TARGET just one of its targets
     #[arg(long, value_name = "ID")]
@@ -35,6 +33,9 @@ pub struct Args {
     /// Undo a dismissal or a release
     #[arg(long, value_name = "ID")]
     undo: Option<String>,
+    /// Go through the tools that were declined and the texts that were kept blocked
+    #[arg(long)]
+    again: bool,
     #[command(flatten)]
     policy: PolicyArg,
 }
@@ -50,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             (Some(id), _) => review.revoke(id).await?,
             (_, Some(id)) => review.undo(id).await?,
             _ if args.false_alarms => review.false_alarms().await?,
+            _ if args.again => review.again().await?,
             _ => review.everything().await?,
         }
         Ok(ExitCode::SUCCESS)
@@ -69,7 +71,13 @@ impl Review {
             let count = inbox.false_alarms.len();
             say(&format!("False alarms: {count}. `review --false-alarms` lists them."))?;
         }
-        if inbox.items().all(|item| matches!(item, Item::FalseAlarm(_))) {
+        if !inbox.declined.is_empty() || !inbox.kept.is_empty() {
+            let (tools, texts) = (inbox.declined.len(), inbox.kept.len());
+            say(&format!(
+                "Declined tools: {tools}. Texts kept blocked: {texts}. `review --again` asks about them."
+            ))?;
+        }
+        if inbox.items().all(Item::is_answered) {
             return say("Nothing is waiting.");
         }
         say(&format!(
@@ -87,27 +95,56 @@ impl Review {
         runtime::require_terminal("reviewing")?;
 
         for approval in &inbox.approvals {
-            show_approval(approval)?;
-            self.ask(Item::Approval(approval)).await?;
+            self.call(&approval.id).await?;
         }
         // Read again, since answering a call can settle any of these.
         let Inbox { upgrades, withheld, proposals, .. } = self.ledger.inbox().await?;
-        for upgrade in &upgrades {
-            show_upgrade(upgrade)?;
-            self.ask(Item::Upgrade(upgrade)).await?;
-        }
-        for withheld in &withheld {
-            show_withheld(withheld)?;
-            self.ask(Item::Withheld(withheld)).await?;
-        }
+        self.tools_and_texts(&upgrades, &withheld).await?;
         for suspicion in self.ledger.suspects().await? {
             self.suspect(suspicion).await?;
         }
         for proposal in &proposals {
-            show_proposal(proposal)?;
+            show::proposal(proposal)?;
             self.ask(Item::Proposal(proposal)).await?;
         }
         self.grants(&self.ledger.inbox().await?.grants).await
+    }
+
+    /// Asks about a call as it stands now, and again if its evidence changes before the answer.
+    async fn call(&self, id: &str) -> anyhow::Result<()> {
+        while let Some(approval) = self.ledger.pending().await?.iter().find(|it| it.id == id) {
+            show::approval(approval)?;
+            let item = Item::Approval(approval);
+            let options = item.options();
+            let Some(chosen) = choose(&options).await? else { break };
+            self.decide(item, &options[chosen].0).await?;
+        }
+        Ok(())
+    }
+
+    async fn again(&self) -> anyhow::Result<()> {
+        let Inbox { declined, kept, .. } = self.ledger.inbox().await?;
+        if declined.is_empty() && kept.is_empty() {
+            return say("No tool is declined, and no text is kept blocked.");
+        }
+        runtime::require_terminal("reviewing")?;
+        self.tools_and_texts(&declined, &kept).await
+    }
+
+    async fn tools_and_texts(
+        &self,
+        upgrades: &[Upgrade],
+        texts: &[Withheld],
+    ) -> anyhow::Result<()> {
+        for upgrade in upgrades {
+            show::upgrade(upgrade)?;
+            self.ask(Item::Upgrade(upgrade)).await?;
+        }
+        for withheld in texts {
+            show::withheld(withheld)?;
+            self.ask(Item::Withheld(withheld)).await?;
+        }
+        Ok(())
     }
 
     async fn ask(&self, item: Item<'_>) -> anyhow::Result<()> {
@@ -125,7 +162,7 @@ impl Review {
     /// Asks again for as long as the person dismisses passages one by one.
     async fn suspect(&self, mut suspicion: Suspicion) -> anyhow::Result<()> {
         loop {
-            show_suspect(&suspicion)?;
+            show::suspect(&suspicion)?;
             let item = Item::Suspect(&suspicion);
             let options = item.options();
             let Some(chosen) = choose(&options).await? else { return Ok(()) };
@@ -197,82 +234,6 @@ impl Review {
             .context("no dismissal or release has that id; `review --false-alarms` lists them")?;
         self.decide(Item::FalseAlarm(alarm), "undo").await
     }
-}
-
-fn show_approval(approval: &Approval) -> anyhow::Result<()> {
-    heading("A call is pending")?;
-    say(&approval.question())?;
-    approval.diff().map_or(Ok(()), |diff| say(&format!("\nChanges:\n{}", visible_lines(diff))))
-}
-
-fn show_upgrade(upgrade: &Upgrade) -> anyhow::Result<()> {
-    let server = visible(&upgrade.server);
-    heading(&match &upgrade.tools[..] {
-        [(name, pin)] => format!("Tool {server}/{} is {}", visible(name), pin.state()),
-        tools => format!("{} tools of {server} are new or changed", tools.len()),
-    })?;
-    say(&visible_lines(&upgrade.diff()))?;
-    // After the diff, which can be longer than the screen.
-    say(&match upgrade.poison() {
-        Some((verdict, categories)) => format!("The scanner says {verdict} ({categories})."),
-        None => upgrade.summary().join("\n"),
-    })
-}
-
-fn show_withheld(withheld: &Withheld) -> anyhow::Result<()> {
-    let Withheld { server, tool, categories, .. } = withheld;
-    heading(&format!(
-        "Text from {}/{} was withheld ({categories})",
-        visible(server),
-        visible(tool)
-    ))?;
-    let places = withheld.places();
-    if !places.is_empty() {
-        say(&format!("At {}:", places.join("; ")))?;
-    }
-    quote(&withheld.excerpt())?;
-    say(
-        "Releasing lets this passage pass from this server, fenced, and ends the suspicion that it caused.",
-    )
-}
-
-fn show_suspect(suspicion: &Suspicion) -> anyhow::Result<()> {
-    heading(&format!("Agent {} is suspect, so its grants are paused", visible(&suspicion.agent)))?;
-    suspicion.reads.iter().try_for_each(|read| say(&format!("- {}", read.with_subject())))?;
-    for ((read, passage), number) in suspicion.passages().into_iter().zip(1..) {
-        let (verdict, source, place) = (passage.verdict, &read.source, passage.place());
-        say(&format!(
-            "\nPassage {number}: {verdict} from {source}, at {place}. Do not act on it."
-        ))?;
-        quote(&passage.parts())?;
-    }
-    suspicion.not_shown().map_or(Ok(()), |sentence| say(&sentence))
-}
-
-/// Shows a stranger's text, of which each part says whether it is marked.
-fn quote(parts: &[(impl AsRef<str>, bool)]) -> anyhow::Result<()> {
-    let parts = parts.iter().map(|(text, is_marked)| match is_marked {
-        true => format!("{OFFENDING}>>>{}<<<{OFFENDING:#}", visible_lines(text.as_ref())),
-        false => visible_lines(text.as_ref()).into_owned(),
-    });
-    // The bar keeps a stranger's lines from passing for ours.
-    say(&format!("| {}", parts.collect::<String>().replace('\n', "\n| ")))
-}
-
-fn show_proposal(
-    Proposal { agent, server, allowance, calls, evidence, .. }: &Proposal,
-) -> anyhow::Result<()> {
-    heading(&format!("Proposed for {}: {}: {allowance}", visible(agent), visible(server)))?;
-    say(&format!("Calls that would have asked for it: {calls}."))?;
-    evidence.iter().try_for_each(|line| say(&format!("- {}", visible(line))))
-}
-
-fn say(text: &str) -> anyhow::Result<()> {
-    Ok(writeln!(stdout(), "{text}")?)
-}
-
-fn heading(text: &str) -> anyhow::Result<()> {
-    say(&format!("\n{HEADING}== {text}{HEADING:#}"))
 }
 
 /// Asks until the answer is an option's number or word. An empty line skips.

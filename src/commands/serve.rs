@@ -48,6 +48,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "--no-auth is for loopback only, and serve.public_url says that a proxy brings others here"
     );
     start_log(if args.verbose { Level::DEBUG } else { Level::INFO });
+    let _export = guardrails_relay::spans::Export::from_environment();
     let config = &setup.config;
     let team = Team {
         servers: served::starters(&setup)?,

@@ -36,6 +36,7 @@ struct ToolRow {
     server: String,
     /// Tells apart servers that share a name but not a command or URL.
     server_id: String,
+    origin: String,
     tool: String,
     tier: Tier,
     reason: Reason,
@@ -108,10 +109,11 @@ impl Report {
     async fn gather(ledger: &Ledger) -> anyhow::Result<Self> {
         let mut tools = Vec::new();
         let Inbox { pins, grants, observations: observing, .. } = ledger.inbox().await?;
-        for Pins { server, server_id, tools: pins, .. } in pins {
+        for Pins { server, server_id, origin, tools: pins, .. } in pins {
             tools.extend(pins.into_iter().map(|(name, pin)| ToolRow {
                 server: server.clone(),
                 server_id: server_id[..8].into(),
+                origin: origin.clone(),
                 tool: pin.shown_name(&name).into(),
                 tier: pin.ruling.tier,
                 reason: pin.ruling.reason,
@@ -131,7 +133,8 @@ impl Report {
             )?;
         }
         for tools in self.tools.chunk_by(|a, b| a.server_id == b.server_id) {
-            let title = format!("Server {} ({})", tools[0].server, tools[0].server_id);
+            let title =
+                format!("Server {} ({}) {}", tools[0].server, tools[0].server_id, tools[0].origin);
             let rows = tools.iter().map(|row| {
                 [
                     row.tool.clone(),

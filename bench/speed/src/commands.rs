@@ -7,12 +7,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use guardrails_gate::ledger::{Decision, Event};
+use guardrails_gate::ledger::{Decision, Event, NamedTarget};
 use guardrails_gate::store::Store;
 use guardrails_gate::{
     CONSOLE_PATH, Call, Gateway, Outcome, Registry, Tool, Unconfirmed, Untrusted, Verdict,
 };
 use guardrails_store::SqlStore;
+use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 
 use crate::median;
@@ -30,7 +31,15 @@ pub fn time(bench: &Bench) -> Result<()> {
     hook(bench, &texts)?;
     triage(bench, &texts)?;
     runtime.block_on(fill_trail(bench))?;
-    for filter in ["--last 50", "--verdict block", "--tool none", "--json"] {
+    for filter in [
+        "--last 50",
+        "--verdict block",
+        "--tool none",
+        "--target file4242.py",
+        "--since 2h",
+        "--json",
+        "--verify",
+    ] {
         let what = format!("`log {filter}`, a million rows");
         whole_process(&what, 3, || Ok(with(bench.kit("trail"), &format!("log {filter}"))))?;
     }
@@ -41,29 +50,34 @@ pub fn time(bench: &Bench) -> Result<()> {
     let mut console = console.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
     // It says so once the browser has the link.
     let opened = console.stdout.as_mut().context("no pipe")?.read_exact(&mut [0]);
-    let timed = opened.and_then(|()| std::fs::read_to_string(link)).map(|link| timeline(&link));
+    let timed = opened.and_then(|()| std::fs::read_to_string(link)).map(|link| pages(&link));
     console.kill()?;
     console.wait()?;
     timed?
 }
 
-fn timeline(link: &str) -> Result<()> {
+fn pages(link: &str) -> Result<()> {
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     let entered = agent.get(link).call()?;
     let cookie = entered.headers().get("set-cookie").context("no cookie")?.to_str()?;
     let (cookie, rest) = cookie.split_once("; Path=").context("no path")?;
     let (origin, _) = link.split_once(CONSOLE_PATH).context("not a console's link")?;
     let base = rest.split(';').next().unwrap_or(rest);
-    for filter in ["", "?verdict=BLOCK", "?agent=none"] {
+    for path in [
+        "timeline",
+        "timeline?verdict=block",
+        "timeline?agent=none",
+        "timeline?target=file4242.py",
+        "overview?last=month",
+    ] {
         let mut times = Vec::new();
         for _ in 0..5 {
             let start = Instant::now();
-            let page =
-                agent.get(format!("{origin}{base}/timeline{filter}")).header("Cookie", cookie);
+            let page = agent.get(format!("{origin}{base}/{path}")).header("Cookie", cookie);
             page.call()?.body_mut().read_to_vec()?;
             times.push(start.elapsed());
         }
-        row(&format!("the console's `timeline{filter}`, a million rows"), median(&times));
+        row(&format!("the console's `{path}`, a million rows"), median(&times));
     }
     Ok(())
 }
@@ -186,11 +200,15 @@ fn triage(bench: &Bench, texts: &Texts) -> Result<()> {
 
 async fn fill_trail(bench: &Bench) -> Result<()> {
     let store = SqlStore::sqlite(&bench.home("trail").join("guardrails-state.db")).await?;
+    let start = Timestamp::now() - SignedDuration::from_secs(2_000_000);
     for n in 0..1_000_000 {
         let (agent, tool) = (format!("agent-{}", n % 3), format!("read_{}", n % 20));
         let verdict = Some(if n % 5_000 == 0 { Verdict::Block } else { Verdict::Allow });
         let event = Event::new(&agent, "bench", &tool, Decision::Ran, "read-only");
-        store.append_later(Event { verdict, duration_us: Some(100), ..event });
+        let value = format!("/home/ann/shop/src/part{}/file{n}.py", n % 50);
+        let targets = vec![NamedTarget { argument: "path".into(), value, from: None }];
+        let at = start + SignedDuration::from_secs(2 * n);
+        store.append_later(Event { at, verdict, duration_us: Some(100), targets, ..event });
         if n % 10_000 == 0 {
             store.catch_up().await?;
         }

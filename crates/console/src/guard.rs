@@ -8,11 +8,8 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use super::access::same;
-use super::pages::Notice;
-use super::{Console, State, sign_in};
-
-/// Also the limit of axum's `Form`.
-const MAX_FORM_BYTES: usize = 2 << 20;
+use super::pages::{MAX_FORM_BYTES, Notice};
+use super::{Access, Console, State, sign_in};
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -45,7 +42,16 @@ fn check_origin(console: &Console, request: &Request) -> Result<(), Notice> {
     let is_ours = |host: &str| console.hosts.iter().any(|ours| ours.eq_ignore_ascii_case(host));
     let host = header(HOST.as_str()).or(request.uri().authority().map(|host| host.as_str()));
     if !host.is_some_and(is_ours) {
-        let text = "The console does not answer under this host name. Use the address it gave you.";
+        let text = match console.access {
+            Access::Local(_) => {
+                "The console does not answer under this host name or port. Use the address \
+                it gave you, and forward a port under its own number."
+            }
+            Access::Team(_) => {
+                "The console does not answer under this host name or port. If you come \
+                through a proxy or a forwarded port, set `serve.public_url` to the address in your browser."
+            }
+        };
         return Err(Notice::new(StatusCode::FORBIDDEN, text));
     }
     // Another port of this host is the same site, so `SameSite` alone would let its forms in.
@@ -66,14 +72,12 @@ pub async fn signed_in(console: State, request: Request, next: Next) -> Result<R
         return Ok(sign_in::challenge(&console.access, &head));
     };
     if !head.method.is_safe() {
-        let form = to_bytes(body, MAX_FORM_BYTES).await.map_err(|_| {
-            let text = "A form here takes up to 2 MiB. Scan more with `mcp-guardrails-kit scan`.";
-            Notice::new(StatusCode::PAYLOAD_TOO_LARGE, text).leading_back(&visitor)
-        })?;
+        let form = to_bytes(body, MAX_FORM_BYTES).await;
+        let form = form.map_err(|_| Notice::too_large().leading_back(&visitor))?;
         let token = url::form_urlencoded::parse(&form).find(|(name, _)| name == "csrf");
         if !token.is_some_and(|(_, token)| same(&token, &visitor.csrf)) {
             let text = "This form is out of date, so nothing was done. Reload the page.";
-            return Err(Notice::new(StatusCode::FORBIDDEN, text));
+            return Err(Notice::new(StatusCode::FORBIDDEN, text).leading_back(&visitor));
         }
         body = Body::from(form);
     }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 pub use access::{Access, local_approver};
 use axum::http::header::CONTENT_TYPE;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{any, get, post};
+use axum::routing::{any, get};
 use axum::{Router, extract};
 pub use browser::Browser;
 use guardrails_gate::{CONSOLE_PATH, Ledger};
@@ -45,7 +45,6 @@ pub fn router(ledger: Ledger, hosts: Vec<String>, access: Access) -> Router {
     let base = access.base();
     let console = Arc::new(Console { ledger, hosts, access });
     let mut router = pages::routes(&base)
-        .route(&format!("{base}/sign-out"), post(sign_in::sign_out))
         .route_layer(from_fn_with_state(console.clone(), guard::signed_in))
         .merge(sign_in::routes(&console.access))
         .route(&format!("{CONSOLE_PATH}/{{*unknown}}"), any(pages::Notice::not_found()));

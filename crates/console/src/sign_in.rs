@@ -5,15 +5,14 @@ use std::sync::Arc;
 use axum::extract::Path;
 use axum::http::header::SET_COOKIE;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
-use axum::{Extension, Form, Router};
+use axum::routing::get;
+use axum::{Form, Router};
 use guardrails_gate::CONSOLE_PATH;
 use maud::html;
 use serde::Deserialize;
 
-use super::access::Visitor;
 use super::pages::{Notice, lone_page};
 use super::{Access, Console, State};
 
@@ -23,6 +22,9 @@ const NEEDS_LINK: &str = "The console opens by a link that works once, for five 
 #[derive(Deserialize)]
 struct Credentials {
     token: String,
+    /// The page that was asked for while signed out.
+    #[serde(default)]
+    next: String,
 }
 
 pub fn routes(access: &Access) -> Router<Arc<Console>> {
@@ -32,7 +34,9 @@ pub fn routes(access: &Access) -> Router<Arc<Console>> {
             .route(&path(""), get(needs_link()))
             .route(&path("/"), get(needs_link()))
             .route(&path("/enter/{secret}"), get(enter)),
-        Access::Team(_) => Router::new().route(&path("/sign-in"), post(sign_in)),
+        Access::Team(_) => Router::new()
+            .route(&path("/sign-in"), get(Redirect::to(CONSOLE_PATH)).post(sign_in))
+            .route(&path("/sign-out"), get(Redirect::to(CONSOLE_PATH)).post(sign_out)),
     }
 }
 
@@ -43,7 +47,7 @@ pub fn challenge(access: &Access, request: &Parts) -> Response {
     match (access, request.uri.path_and_query()) {
         (Access::Local(_), _) => needs_link().into_response(),
         (Access::Team(_), Some(path)) if is_link_from_elsewhere => onward(path.as_str()),
-        (Access::Team(_), _) => token_form(""),
+        (Access::Team(_), path) => token_form("", path.map_or("", |it| it.as_str())),
     }
 }
 
@@ -68,24 +72,42 @@ async fn sign_in(console: State, Form(form): Form<Credentials>) -> Result<Respon
     let Access::Team(team) = &console.access else { return Err(Notice::not_found()) };
     let Some(cookie) = team.sign_in(&console.ledger, form.token.trim()).await? else {
         tracing::warn!("a sign-in to the console was refused");
-        return Ok(token_form("That is not an approver's token. An agent's token does not work."));
+        return Ok(token_form(
+            "That is not an approver's token. An agent's token does not work.",
+            &form.next,
+        ));
     };
     let cookie = [(SET_COOKIE, console.access.set_cookie(&cookie))];
-    Ok((cookie, Redirect::to(&format!("{CONSOLE_PATH}/approvals"))).into_response())
+    let next =
+        if is_own_page(&form.next) { form.next } else { format!("{CONSOLE_PATH}/approvals") };
+    Ok((cookie, Redirect::to(&next)).into_response())
 }
 
-pub async fn sign_out(console: State, visitor: Extension<Visitor>) -> Result<Response, Notice> {
-    visitor.sign_out(&console.ledger).await?;
+/// Anyone can post the form, so it must not lead off the console.
+fn is_own_page(address: &str) -> bool {
+    let page = address
+        .strip_prefix(CONSOLE_PATH)
+        .and_then(|rest| rest.strip_prefix('/')?.split('?').next());
+    page.is_some_and(|page| page.chars().all(|c| c.is_ascii_lowercase() || c == '-'))
+        && address.chars().all(|c| c.is_ascii_graphic())
+}
+
+/// Needs no CSRF token, so that it works from a tab of an earlier session. No other site can post it.
+async fn sign_out(console: State, headers: HeaderMap) -> Result<Response, Notice> {
+    if let Some(visitor) = console.access.visitor(&console.ledger, &headers).await? {
+        visitor.sign_out(&console.ledger).await?;
+    }
     let cookie = format!("{}; Max-Age=0", console.access.set_cookie(""));
     Ok(([(SET_COOKIE, cookie)], Redirect::to(CONSOLE_PATH)).into_response())
 }
 
-fn token_form(problem: &str) -> Response {
+fn token_form(problem: &str, next: &str) -> Response {
     let page = lone_page(html! {
         form.stack method="post" action={ (CONSOLE_PATH) "/sign-in" } {
             label for="token" { "Approver's token" }
             input #token type="password" name="token" autocomplete="current-password"
                 required autofocus;
+            input type="hidden" name="next" value=(next);
             @if !problem.is_empty() { p.problem role="alert" { (problem) } }
             button.primary { "Sign in" }
         }

@@ -1,10 +1,14 @@
 //! A line of the audit trail, which says what was decided and holds no result text.
 
 use std::fmt;
+use std::str::FromStr;
 
 use jiff::Timestamp;
+use serde::de::IntoDeserializer;
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::Provenance;
+use crate::query::searchable;
 use crate::visible::plain_name;
 use crate::{Categories, Verdict};
 
@@ -38,9 +42,25 @@ pub struct Event {
     /// Shared by the events of one call that needed approval or had side effects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
-    /// The start of a sensitive call's arguments, with credentials masked.
+    /// What the request named, such as a file, a link or a recipient.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<NamedTarget>,
+    /// The arguments of a call that was sensitive, asked or refused, with credentials masked and
+    /// long texts cut.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<String>,
+}
+
+/// One of a request's targets, with credentials masked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NamedTarget {
+    /// The argument that gives it.
+    pub argument: String,
+    /// Its start.
+    pub value: String,
+    /// The result in which the agent first met it, if the call had effects or asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<Provenance>,
 }
 
 fn no_categories(categories: &Categories) -> bool {
@@ -62,12 +82,18 @@ impl Event {
             categories: Categories::default(),
             duration_us: None,
             call: None,
+            targets: Vec::new(),
             arguments: None,
         }
     }
 
     pub(crate) fn by(self, approver: &str) -> Self {
         Self { approver: Some(approver.into()), ..self }
+    }
+
+    /// What a search by target looks in: each value in small letters, on a line of its own.
+    pub fn searched_text(&self) -> String {
+        self.targets.iter().map(|target| searchable(&target.value) + "\n").collect()
     }
 
     /// Whether nothing was changed or approved. An agent can cause any number of such events, so
@@ -88,7 +114,7 @@ pub enum Decision {
     Unanswered,
     /// A person approved it. It has not run until `Started` follows.
     Approved,
-    /// A person denied it.
+    /// A person denied it, or declined a tool's definition.
     Denied,
     /// The gate refused a call.
     Refused,
@@ -117,31 +143,17 @@ pub enum Decision {
     Observed,
 }
 
+impl FromStr for Decision {
+    type Err = serde::de::value::Error;
+
+    /// In any letter case.
+    fn from_str(word: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(word.to_lowercase().into_deserializer())
+    }
+}
+
 impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
-}
-
-/// Selects events. An absent field matches all.
-#[derive(Clone, Debug, Default)]
-pub struct Query {
-    /// The first events after this sequence number, rather than the newest.
-    pub after: Option<i64>,
-    /// Only events before this sequence number.
-    pub before: Option<i64>,
-    /// Only events from this time on.
-    pub since: Option<Timestamp>,
-    /// Only this agent's.
-    pub agent: Option<String>,
-    /// Only this server's.
-    pub server: Option<String>,
-    /// Only this tool's.
-    pub tool: Option<String>,
-    /// Only this decision.
-    pub decision: Option<Decision>,
-    /// Only this verdict.
-    pub verdict: Option<Verdict>,
-    /// At most this many.
-    pub limit: Option<usize>,
 }

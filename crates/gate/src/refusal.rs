@@ -50,6 +50,9 @@ pub enum Refusal {
         /// Where a person can accept it.
         way_out: WayOut,
     },
+    /// A person said no to the tool's definition.
+    #[error("This call did not run: a person declined the tool's present definition.")]
+    DeclinedTool,
     /// The server lists two different tools under this name.
     #[error("This call did not run: the server lists two different tools under this name.")]
     Ambiguous,
@@ -101,7 +104,7 @@ pub enum Refusal {
 
 impl Refusal {
     /// A few words for the audit trail.
-    pub(crate) fn reason(&self) -> &'static str {
+    pub fn reason(&self) -> &'static str {
         match self {
             Self::UnknownTool => "no such tool",
             Self::InvalidArguments(_) => "invalid arguments",
@@ -109,6 +112,7 @@ impl Refusal {
             Self::DeniedArguments => "the policy's deny_when matched",
             Self::UndecidedRule => "the policy's deny_when could not be evaluated",
             Self::Poisoned { .. } => "poisoned definition",
+            Self::DeclinedTool => "declined definition",
             Self::Ambiguous => "two tools under one name",
             Self::Unconfirmed(_) => "no confirmed flag",
             Self::Declined => "denied by a person",

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 ///
 /// ```
 /// assert_eq!(guardrails_gate::visible("a\u{1b}[2J\u{200b}\n"), r"a\u{1b}[2J\u{200b}\n");
+/// assert_eq!(guardrails_gate::visible("👩\u{200d}💻 pay\u{200d}pal"), "👩\u{200d}💻 pay\\u{200d}pal");
 /// ```
 pub fn visible(text: &str) -> Cow<'_, str> {
     spell_out(text, is_hidden)
@@ -21,10 +22,30 @@ fn spell_out(text: &str, hidden: impl Fn(char) -> bool) -> Cow<'_, str> {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    for (at, c) in text.char_indices() {
+        match hidden(c) && !is_spelling(&text[..at], c, &text[at + c.len_utf8()..]) {
+            true => shown.extend(c.escape_default()),
+            false => shown.push(c),
+        }
     }
     shown.into()
+}
+
+/// Whether the invisible `c` belongs to an ordinary word or emoji, and so changes how that is drawn.
+fn is_spelling(before: &str, c: char, after: &str) -> bool {
+    const AS_EMOJI: char = '\u{fe0f}';
+    // The scripts from Arabic to Sinhala, whose letters join.
+    let joins = |c: char| matches!(c, '\u{620}'..='\u{dff}');
+    let is_emoji = |c: char| matches!(c, '©' | '®' | '‼' | '⁉' | '™' | 'ℹ' | '\u{2190}'..='\u{27bf}' | '\u{2934}'..='\u{2b55}' | '\u{1f000}'..='\u{1faff}');
+    match c {
+        '\u{200c}' | '\u{200d}' if before.ends_with(joins) && after.starts_with(joins) => true,
+        '\u{200d}' => {
+            before.strip_suffix(AS_EMOJI).unwrap_or(before).ends_with(is_emoji)
+                && after.starts_with(is_emoji)
+        }
+        AS_EMOJI => before.ends_with(is_emoji) || after.starts_with('\u{20e3}'),
+        _ => false,
+    }
 }
 
 /// Controls, line separators, the blank Braille cell, and Unicode's default-ignorable code points.

@@ -21,6 +21,7 @@ mod message;
 mod protocol;
 pub mod remote;
 mod session;
+pub mod spans;
 pub mod stdio;
 mod to_host;
 mod to_server;

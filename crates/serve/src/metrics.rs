@@ -8,8 +8,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use axum::http::StatusCode;
 use guardrails_gate::Verdict;
-use guardrails_gate::ledger::{Event, Query};
+use guardrails_gate::ledger::{Caller, Event, Query, Tally};
 use guardrails_gate::store::{Batch, Result, Row, Store, Stored};
+use jiff::Timestamp;
 use prometheus::{
     HistogramVec, IntCounterVec, IntGaugeVec, Registry, TextEncoder, histogram_opts, opts,
 };
@@ -118,5 +119,13 @@ impl<S: Store> Store for Counted<S> {
 
     async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
         self.0.events(query).await
+    }
+
+    async fn callers(&self) -> Result<Vec<Caller>> {
+        self.0.callers().await
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        self.0.tallies(since).await
     }
 }

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use guardrails_gate::store::{Result, StoreError};
 
+use crate::lines::Line;
 use crate::postgres::Postgres;
 use crate::sqlite::{Role, Sqlite};
-use crate::statement::Statement;
+use crate::statement::{Rows, Statement};
 
 #[derive(Clone)]
 pub enum Database {
@@ -17,7 +18,7 @@ pub enum Database {
 impl Database {
     /// Reads by a record's id. On SQLite that is quicker than changing threads, so it runs on this
     /// one.
-    pub async fn look_up(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
+    pub async fn look_up(&self, statement: Statement) -> Result<Rows<1>> {
         match self {
             Self::Sqlite(sqlite) => sqlite.select(Role::LookUp, &statement),
             Self::Postgres(postgres) => postgres.select(statement).await,
@@ -25,22 +26,28 @@ impl Database {
     }
 
     /// Runs a query that may be slow, without blocking the runtime.
-    pub async fn search(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
+    pub async fn search<const TEXTS: usize>(&self, statement: Statement) -> Result<Rows<TEXTS>> {
         match self.clone() {
             Self::Sqlite(sqlite) => blocking(move || sqlite.select(Role::Search, &statement)).await,
             Self::Postgres(postgres) => postgres.select(statement).await,
         }
     }
 
-    /// Runs `statements` as one transaction. Only one runs at a time, so events become visible in
-    /// the order of their numbers, and a reader that follows the audit trail misses none. Returns
-    /// how many rows changed, or `None` if it was rolled back because of a statement's
-    /// `must_change`.
-    pub async fn write(&self, statements: Vec<Statement>, needs_sync: bool) -> Result<Option<u64>> {
+    /// Runs `statements` and appends `lines` to the audit trail, as one transaction. Only one runs at
+    /// a time, so each line follows the last, and a reader that follows the trail misses none. Returns
+    /// how many rows changed, or `None` if it was rolled back because of a statement's `must_change`.
+    pub async fn write(
+        &self,
+        statements: Vec<Statement>,
+        lines: Vec<Line>,
+        needs_sync: bool,
+    ) -> Result<Option<u64>> {
         match self.clone() {
-            _ if statements.is_empty() => Ok(Some(0)),
-            Self::Sqlite(sqlite) => blocking(move || sqlite.write(&statements, needs_sync)).await,
-            Self::Postgres(postgres) => postgres.write(statements, needs_sync).await,
+            _ if statements.is_empty() && lines.is_empty() => Ok(Some(0)),
+            Self::Sqlite(sqlite) => {
+                blocking(move || sqlite.write(statements, &lines, needs_sync)).await
+            }
+            Self::Postgres(postgres) => postgres.write(statements, &lines, needs_sync).await,
         }
     }
 }

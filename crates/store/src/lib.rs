@@ -24,13 +24,17 @@
 //! # Ok(()) }
 //! ```
 
+mod chain;
 mod database;
 pub mod files;
+mod lines;
 mod postgres;
 mod retention;
 mod schema;
 mod sqlite;
 mod statement;
+mod tallies;
+mod verify;
 mod writer;
 
 use std::fs::File;
@@ -39,10 +43,12 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use async_trait::async_trait;
+pub use chain::Head;
 use database::Database;
-use guardrails_gate::ledger::{Event, Query};
+use guardrails_gate::ledger::{Caller, Event, Query, Tally};
 use guardrails_gate::store::{Batch, Result, Row, Store, StoreError, Stored};
 use jiff::Timestamp;
+pub use verify::{CheckedLine, Fault, Verification};
 use writer::Writer;
 
 /// The longest wait for other processes to write their queued records. Without a limit, a process
@@ -143,18 +149,21 @@ impl Store for SqlStore {
     }
 
     async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
-        let mut rows = self.database.search(statement::events(query)).await?;
-        rows.sort_unstable_by_key(|(sequence, _)| *sequence);
-        let damaged = |error: serde_json::Error| StoreError::Damaged {
-            kind: "event",
-            cause: error.to_string(),
-        };
-        let decode = |json: &str| serde_json::from_str(json).map_err(damaged);
-        rows.iter().map(|(sequence, json)| Ok((*sequence, decode(json)?))).collect()
+        let rows = lines::search(&self.database, "SELECT e.sequence, e.event FROM events e", query)
+            .await?;
+        rows.iter().map(|(sequence, [json])| Ok((*sequence, lines::decode(json)?))).collect()
+    }
+
+    async fn callers(&self) -> Result<Vec<Caller>> {
+        tallies::callers(&self.database).await
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        tallies::since(&self.database, since).await
     }
 }
 
-fn stored((expires, value): (i64, String)) -> Stored {
+fn stored((expires, [value]): (i64, [String; 1])) -> Stored {
     Stored { value, expires: Timestamp::from_millisecond(expires).unwrap_or(Timestamp::MAX) }
 }
 

@@ -3,16 +3,21 @@
 use std::time::Duration;
 
 use guardrails_gate::store::{Result, StoreError};
-use sqlx::postgres::{PgArguments, PgPoolOptions};
+use sqlx::postgres::{PgArguments, PgPoolOptions, PgRow};
 use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Connection, Executor, PgPool, Row};
+use sqlx::{AssertSqlSafe, Connection, Executor, PgExecutor, PgPool, Row};
 
+use crate::chain::Head;
 use crate::failure;
+use crate::lines::Line;
 use crate::schema::{self, Dialect};
-use crate::statement::{Parameter, Statement};
+use crate::statement::{Parameter, Rows, Statement};
 
-const DIALECT: Dialect =
-    Dialect { bytewise_text: "TEXT COLLATE \"C\"", serial_key: "BIGSERIAL PRIMARY KEY" };
+const DIALECT: Dialect = Dialect {
+    bytewise_text: "TEXT COLLATE \"C\"",
+    serial_key: "BIGSERIAL PRIMARY KEY",
+    find: "strpos",
+};
 /// Begins a transaction and takes the lock that every writer needs. The time-out frees that lock if
 /// a replica hangs or is cut off while it holds it.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = 5000;
@@ -57,29 +62,52 @@ impl Postgres {
         Ok(Self(pool))
     }
 
-    pub async fn select(&self, statement: Statement) -> Result<Vec<(i64, String)>> {
-        let rows = in_time(query(statement).fetch_all(&self.0)).await?;
-        let columns = rows.iter().map(|row| Ok((row.try_get(0)?, row.try_get(1)?)));
-        columns.collect::<sqlx::Result<_>>().map_err(explained)
+    pub async fn select<const TEXTS: usize>(&self, statement: Statement) -> Result<Rows<TEXTS>> {
+        in_time(select(&self.0, statement)).await
     }
 
-    pub async fn write(&self, statements: Vec<Statement>, needs_sync: bool) -> Result<Option<u64>> {
+    pub async fn write(
+        &self,
+        mut statements: Vec<Statement>,
+        lines: &[Line],
+        needs_sync: bool,
+    ) -> Result<Option<u64>> {
         in_time(async {
             let begin = [BEGIN, if needs_sync { "" } else { WITHOUT_SYNC }].concat();
             let mut transaction = self.0.begin_with(AssertSqlSafe(begin)).await?;
+            if !lines.is_empty() {
+                match Head::from_rows(select(&mut *transaction, Head::select()).await?) {
+                    Ok(head) => statements.extend(head.append(lines)),
+                    Err(error) => return Ok(Err(error)),
+                }
+            }
             let mut total = 0;
             for statement in statements {
                 let must_change = statement.must_change;
                 let changed = query(statement).execute(&mut *transaction).await?.rows_affected();
                 if must_change && changed == 0 {
-                    return transaction.rollback().await.map(|()| None);
+                    return transaction.rollback().await.map(|()| Ok(None));
                 }
                 total += changed;
             }
-            transaction.commit().await.map(|()| Some(total))
+            transaction.commit().await.map(|()| Ok(Some(total)))
         })
-        .await
+        .await?
     }
+}
+
+async fn select<const TEXTS: usize>(
+    on: impl PgExecutor<'_>,
+    statement: Statement,
+) -> sqlx::Result<Rows<TEXTS>> {
+    let read = |row: &PgRow| {
+        let mut texts = [const { String::new() }; TEXTS];
+        for (text, column) in texts.iter_mut().zip(1usize..) {
+            *text = row.try_get(column)?;
+        }
+        Ok((row.try_get(0)?, texts))
+    };
+    query(statement).fetch_all(on).await?.iter().map(read).collect()
 }
 
 fn query(statement: Statement) -> Query<'static, sqlx::Postgres, PgArguments> {

@@ -3,9 +3,12 @@
 //! Age is counted in days on which the store was used, and not by the clock alone. A clock that
 //! jumps a year ahead then ages the records by one day, and deletes nothing that it should keep.
 
+use std::time::Duration;
+
 use guardrails_gate::store::{Batch, Change, RECORD_LIMITS, Result, Row, Stored};
 use jiff::{SignedDuration, Timestamp};
 
+use crate::chain;
 use crate::database::Database;
 use crate::statement::{self, Statement, now};
 
@@ -17,6 +20,7 @@ const ROUTINE_EVENTS: i64 = 1_000_000;
 const INTERVAL: SignedDuration = SignedDuration::from_mins(10);
 /// The most rows that one transaction deletes, so that calls never wait long behind it.
 const AT_A_TIME: i64 = 5000;
+const PAUSE: Duration = Duration::from_millis(50);
 
 /// Prunes, unless some process has done so lately.
 pub async fn prune_if_due(database: &Database) -> Result<()> {
@@ -30,19 +34,19 @@ pub async fn prune_if_due(database: &Database) -> Result<()> {
     prune(database).await?;
     let stored = Stored { value: "null".into(), expires };
     let new = Row { kind, id: String::new(), owner: String::new(), stored };
-    let changes = vec![Change::Set { old: last.map(|(_, value)| value), new }];
+    let changes = vec![Change::Set { old: last.map(|(_, [value])| value), new }];
     database
-        .write(statement::write(&[&Batch { changes, ..Batch::default() }]), false)
+        .write(statement::write(&[&Batch { changes, ..Batch::default() }]), Vec::new(), false)
         .await
         .map(drop)
 }
 
 pub async fn prune(database: &Database) -> Result<()> {
-    let days = format!("SELECT DISTINCT at / {DAY_MS}, '' FROM events WHERE at <=");
+    let days = format!("SELECT DISTINCT at / {DAY_MS} FROM events WHERE at <=");
     let days = Statement::new(&days, now()).and(" ORDER BY 1 DESC LIMIT", OTHER_DAYS as i64 + 1);
     let days = database.search(days).await?;
     // The start of the day after which the store has been used on `count` days.
-    let before = |count: usize| days.get(count).map(|(day, _)| day * DAY_MS);
+    let before = |count: usize| days.get(count).map(|(day, [])| day * DAY_MS);
 
     if let Some(then) = before(EXPIRED_RECORD_DAYS) {
         delete_records(database, |select| select.and(" expires <", then)).await?;
@@ -50,11 +54,11 @@ pub async fn prune(database: &Database) -> Result<()> {
     for (kind, limit) in RECORD_LIMITS {
         let owners = Statement::new("SELECT COUNT(*), owner FROM records WHERE kind =", kind);
         let owners = owners.and(" GROUP BY owner HAVING COUNT(*) >", limit as i64);
-        for (_, owner) in database.search(owners).await? {
+        for (_, [owner]) in database.search(owners).await? {
             let of_owner = |it: Statement| it.and(" kind =", kind).and(" AND owner =", &*owner);
-            let last = of_owner(Statement::default().then("SELECT expires, '' FROM records WHERE"));
+            let last = of_owner(Statement::default().then("SELECT expires FROM records WHERE"));
             let last = last.and(" ORDER BY expires DESC LIMIT 1 OFFSET", limit as i64);
-            for (last, _) in database.search(last).await? {
+            for (last, []) in database.search(last).await? {
                 delete_records(database, |it| of_owner(it).and(" AND expires <=", last)).await?;
             }
         }
@@ -64,33 +68,35 @@ pub async fn prune(database: &Database) -> Result<()> {
         let Some(then) = then else { continue };
         // Events are deleted by their number and not their date, so that a recent one stays even if
         // a slow clock dated it.
-        let first_kept = Statement::new("SELECT sequence, '' FROM events WHERE at >=", then);
-        for (first, _) in database.search(first_kept.then(" ORDER BY sequence LIMIT 1")).await? {
+        let first_kept = Statement::new("SELECT sequence FROM events WHERE at >=", then);
+        for (first, []) in database.search(first_kept.then(" ORDER BY sequence LIMIT 1")).await? {
             delete_events(database, routine, first).await?;
         }
     }
-    let newest = "SELECT sequence, '' FROM events ORDER BY sequence DESC LIMIT";
-    for (newest, _) in database.search(Statement::new(newest, 1)).await? {
+    let newest = "SELECT sequence FROM events ORDER BY sequence DESC LIMIT";
+    for (newest, []) in database.search(Statement::new(newest, 1)).await? {
         delete_events(database, 1, newest + 1 - ROUTINE_EVENTS).await?;
     }
     Ok(())
 }
 
+/// `which` ends the `WHERE` of a `SELECT`.
 async fn delete_records(database: &Database, which: impl Fn(Statement) -> Statement) -> Result<()> {
     let start = "DELETE FROM records WHERE (kind, id) IN (SELECT kind, id FROM records WHERE";
-    delete(database, || which(Statement::default().then(start))).await
+    let some = || vec![which(Statement::default().then(start)).and(" LIMIT", AT_A_TIME).then(")")];
+    while database.write(some(), Vec::new(), false).await? == Some(AT_A_TIME as u64) {
+        tokio::time::sleep(PAUSE).await;
+    }
+    Ok(())
 }
 
 async fn delete_events(database: &Database, routine: i64, before: i64) -> Result<()> {
-    let start = "DELETE FROM events WHERE sequence IN (SELECT sequence FROM events WHERE routine =";
-    delete(database, || Statement::new(start, routine).and(" AND sequence <", before)).await
-}
-
-/// Repeats a deletion, whose inner `SELECT` is still open, until it finds no more.
-async fn delete(database: &Database, statement: impl Fn() -> Statement) -> Result<()> {
-    let some = || vec![statement().and(" LIMIT", AT_A_TIME).then(")")];
-    while database.write(some(), false).await? == Some(AT_A_TIME as u64) {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+    loop {
+        let oldest = Statement::new("SELECT sequence FROM events WHERE routine + 0 =", routine);
+        let oldest = oldest.and(" AND sequence <", before).then(" ORDER BY sequence LIMIT 1");
+        let Some((oldest, [])) = database.search(oldest).await?.pop() else { return Ok(()) };
+        let end = before.min(oldest + AT_A_TIME);
+        database.write(chain::prune(routine, end), Vec::new(), false).await?;
+        tokio::time::sleep(PAUSE).await;
     }
-    Ok(())
 }

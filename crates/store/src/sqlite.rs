@@ -9,12 +9,17 @@ use guardrails_gate::store::{Result, StoreError};
 use rusqlite::types::{ToSql, ToSqlOutput};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior, params_from_iter};
 
+use crate::chain::Head;
+use crate::lines::Line;
 use crate::schema::{self, Dialect};
-use crate::statement::{Parameter, Statement};
+use crate::statement::{Parameter, Rows, Statement};
 use crate::{failure, files};
 
-const DIALECT: Dialect =
-    Dialect { bytewise_text: "TEXT", serial_key: "INTEGER PRIMARY KEY AUTOINCREMENT" };
+const DIALECT: Dialect = Dialect {
+    bytewise_text: "TEXT",
+    serial_key: "INTEGER PRIMARY KEY AUTOINCREMENT",
+    find: "instr",
+};
 /// How long to wait for another process's write.
 const BUSY: Duration = Duration::from_secs(5);
 const SETTINGS: &str = "PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8000000";
@@ -47,39 +52,49 @@ impl Sqlite {
         Ok(Self { path: path.into(), open: Mutex::new(Arc::new(Open::new(path)?)) })
     }
 
-    pub fn select(&self, role: Role, statement: &Statement) -> Result<Vec<(i64, String)>> {
-        self.with_connection(role, |connection| {
-            let mut prepared = connection.prepare_cached(&statement.sql)?;
-            let values = params_from_iter(&statement.values);
-            prepared.query_map(values, |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
-        })
+    pub fn select<const TEXTS: usize>(
+        &self,
+        role: Role,
+        statement: &Statement,
+    ) -> Result<Rows<TEXTS>> {
+        self.with_connection(role, |connection| select(connection, statement))
     }
 
-    pub fn write(&self, statements: &[Statement], needs_sync: bool) -> Result<Option<u64>> {
+    pub fn write(
+        &self,
+        mut statements: Vec<Statement>,
+        lines: &[Line],
+        needs_sync: bool,
+    ) -> Result<Option<u64>> {
         self.with_connection(Role::Write, |connection| {
-            connection.pragma_update(
-                None,
-                "synchronous",
-                if needs_sync { "FULL" } else { "NORMAL" },
-            )?;
-            let transaction =
-                connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let synchronous = if needs_sync { "FULL" } else { "NORMAL" };
+            connection.pragma_update(None, "synchronous", synchronous).map_err(failure)?;
+            let transaction = connection
+                .transaction_with_behavior(TransactionBehavior::Immediate)
+                .map_err(failure)?;
+            if !lines.is_empty() {
+                statements
+                    .extend(Head::from_rows(select(&transaction, &Head::select())?)?.append(lines));
+            }
             let mut total = 0;
             for Statement { sql, values, must_change } in statements {
-                let changed = transaction.prepare_cached(sql)?.execute(params_from_iter(values))?;
-                if *must_change && changed == 0 {
+                let prepared = transaction.prepare_cached(&sql);
+                let changed = prepared
+                    .and_then(|mut it| it.execute(params_from_iter(values)))
+                    .map_err(failure)?;
+                if must_change && changed == 0 {
                     return Ok(None);
                 }
                 total += changed as u64;
             }
-            transaction.commit().map(|()| Some(total))
+            transaction.commit().map(|()| Some(total)).map_err(failure)
         })
     }
 
     fn with_connection<T>(
         &self,
         role: Role,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+        work: impl FnOnce(&mut Connection) -> Result<T>,
     ) -> Result<T> {
         let open = self.current()?;
         let mut slot =
@@ -88,7 +103,7 @@ impl Sqlite {
             Some(connection) => connection,
             None => slot.insert(connect(&self.path).map_err(failure)?),
         };
-        work(connection).map_err(failure)
+        work(connection)
     }
 
     /// The connections to the files that are at the path now. If those were deleted, SQLite would
@@ -121,6 +136,21 @@ impl Open {
         let connections = [Some(connection), None, None].map(Mutex::new);
         Ok(Self { files: files_at(path), connections })
     }
+}
+
+fn select<const TEXTS: usize>(
+    connection: &Connection,
+    statement: &Statement,
+) -> Result<Rows<TEXTS>> {
+    let mut prepared = connection.prepare_cached(&statement.sql).map_err(failure)?;
+    let rows = prepared.query_map(params_from_iter(&statement.values), |row| {
+        let mut texts = [const { String::new() }; TEXTS];
+        for (text, column) in texts.iter_mut().zip(1..) {
+            *text = row.get::<usize, _>(column)?;
+        }
+        Ok((row.get(0)?, texts))
+    });
+    rows.and_then(Iterator::collect).map_err(failure)
 }
 
 fn files_at(path: &Path) -> Files {

@@ -1,14 +1,11 @@
-//! Every read and write, in SQL that SQLite and PostgreSQL both understand.
+//! Statements, and those for records, in SQL that SQLite and PostgreSQL both understand.
 
 use std::fmt::Write;
 
-use guardrails_gate::ledger::{Event, Query};
 use guardrails_gate::store::{Batch, Change, Row};
 use jiff::Timestamp;
 
 const INSERT_RECORDS: &str = "INSERT INTO records (kind, id, owner, expires, value) VALUES";
-const INSERT_EVENTS: &str =
-    "INSERT INTO events (at, routine, agent, server, tool, decision, verdict, event) VALUES";
 /// Makes an insert replace only an expired record. The present time must follow it.
 const UNLESS_PRESENT: &str = " ON CONFLICT (kind, id) DO UPDATE SET owner = excluded.owner,
     expires = excluded.expires, value = excluded.value WHERE records.expires <=";
@@ -16,7 +13,7 @@ const UNLESS_PRESENT: &str = " ON CONFLICT (kind, id) DO UPDATE SET owner = excl
 const GROUPS: [usize; 3] = [32, 4, 1];
 
 /// A statement whose values are always bound, never written into its text. One that reads gives
-/// two columns: a number and a text.
+/// a number and then texts.
 #[derive(Default)]
 pub struct Statement {
     pub sql: String,
@@ -24,6 +21,9 @@ pub struct Statement {
     /// Whether its transaction is undone unless it changes a row.
     pub must_change: bool,
 }
+
+/// The rows that a statement reads.
+pub type Rows<const TEXTS: usize> = Vec<(i64, [String; TEXTS])>;
 
 pub enum Parameter {
     Number(i64),
@@ -61,6 +61,11 @@ impl Statement {
         self
     }
 
+    /// Appends `sql` and a placeholder for `value`, if there is a value.
+    pub fn and_if(self, sql: &str, value: Option<impl Into<Parameter>>) -> Self {
+        value.into_iter().fold(self, |statement, value| statement.and(sql, value))
+    }
+
     /// Narrows it to one record that has not expired.
     fn of_record(self, kind: &str, id: &str) -> Self {
         self.and(" WHERE kind =", kind).and(" AND id =", id).and(" AND expires >", now())
@@ -69,16 +74,6 @@ impl Statement {
     fn row(self, Row { kind, id, owner, stored }: &Row) -> Self {
         let row = self.and("(", *kind).and(",", &**id).and(",", &**owner);
         row.and(",", stored.expires.as_millisecond()).and(",", &*stored.value).then(")")
-    }
-
-    fn event(self, event: &Event) -> Self {
-        let json = serde_json::to_string(event).expect("an event has only text and numbers");
-        let start =
-            self.and("(", event.at.as_millisecond()).and(",", i64::from(event.is_routine()));
-        let (decision, verdict) = (event.decision.to_string(), event.verdict.map(|it| it.label()));
-        let texts =
-            [&*event.agent, &event.server, &event.tool, &decision, verdict.unwrap_or(""), &json];
-        texts.into_iter().fold(start, |statement, text| statement.and(",", text)).then(")")
     }
 }
 
@@ -96,7 +91,7 @@ pub fn list(kind: &str, prefix: &str) -> Statement {
     in_range.and(" AND expires >", now()).then(" ORDER BY id")
 }
 
-/// The statements that write all of `batches`.
+/// The statements that write the records of `batches`.
 pub fn write(batches: &[&Batch]) -> Vec<Statement> {
     let changes = batches.iter().flat_map(|batch| &batch.changes).map(change);
     let mut rows: Vec<_> = batches.iter().flat_map(|batch| &batch.rows).collect();
@@ -104,10 +99,9 @@ pub fn write(batches: &[&Batch]) -> Vec<Statement> {
     // stays.
     rows.sort_by_key(|row| (row.kind, &row.id));
     rows.dedup_by_key(|row| (row.kind, &row.id));
-    let rows = insert(INSERT_RECORDS, &rows, Statement::row);
+    let rows = insert(INSERT_RECORDS, &rows, |statement, row| statement.row(row));
     let rows = rows.into_iter().map(|statement| statement.and(UNLESS_PRESENT, now()));
-    let events: Vec<_> = batches.iter().flat_map(|batch| &batch.events).collect();
-    changes.chain(rows).chain(insert(INSERT_EVENTS, &events, Statement::event)).collect()
+    changes.chain(rows).collect()
 }
 
 fn change(change: &Change) -> Statement {
@@ -128,36 +122,16 @@ fn change(change: &Change) -> Statement {
     Statement { must_change: true, ..statement }
 }
 
-fn insert<T>(head: &str, mut items: &[&T], add: fn(Statement, &T) -> Statement) -> Vec<Statement> {
+pub fn insert<T>(
+    head: &str,
+    mut items: &[T],
+    add: impl Fn(Statement, &T) -> Statement,
+) -> Vec<Statement> {
     let mut statements = Vec::new();
     while let Some((group, rest)) = GROUPS.iter().find_map(|&size| items.split_at_checked(size)) {
-        let first = add(Statement::default().then(head), group[0]);
+        let first = add(Statement::default().then(head), &group[0]);
         statements.push(group[1..].iter().fold(first, |it, item| add(it.then(","), item)));
         items = rest;
     }
     statements
-}
-
-/// The newest events that match, newest first; or with `after`, the first ones after it.
-pub fn events(query: &Query) -> Statement {
-    let start = "SELECT sequence, event FROM events WHERE sequence >";
-    let text = |wanted: Option<&str>| wanted.map(Parameter::from);
-    let conditions = [
-        (" AND sequence <", query.before.map(Parameter::from)),
-        (" AND at >=", query.since.map(|since| since.as_millisecond().into())),
-        (" AND agent =", text(query.agent.as_deref())),
-        (" AND server =", text(query.server.as_deref())),
-        (" AND tool =", text(query.tool.as_deref())),
-        (" AND decision =", text(query.decision.map(|it| it.to_string()).as_deref())),
-        (" AND verdict =", text(query.verdict.map(|verdict| verdict.label()))),
-    ];
-    let mut select = Statement::new(start, query.after.unwrap_or(0));
-    for (condition, wanted) in conditions {
-        if let Some(wanted) = wanted {
-            select = select.and(condition, wanted);
-        }
-    }
-    let order = if query.after.is_some() { "ASC" } else { "DESC" };
-    let limit = query.limit.and_then(|limit| i64::try_from(limit).ok()).unwrap_or(i64::MAX);
-    select.and(&format!(" ORDER BY sequence {order} LIMIT"), limit)
 }

@@ -12,6 +12,7 @@ use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
 
 use crate::database::Database;
+use crate::lines::Line;
 use crate::{failure, retention, statement};
 
 /// How long queued writes gather before they are made.
@@ -138,7 +139,9 @@ async fn write_all(database: &Database, jobs: &mut Vec<Job>, shared: &Shared) ->
         let count = plain.count().max(1);
         let batches: Vec<_> = jobs[..count].iter().map(|job| &job.batch).collect();
         let needs_sync = batches.iter().any(|batch| batch.needs_sync);
-        let is_written = database.write(statement::write(&batches), needs_sync).await?.is_some();
+        let lines = batches.iter().flat_map(|batch| &batch.events).map(Line::new).collect();
+        let is_written =
+            database.write(statement::write(&batches), lines, needs_sync).await?.is_some();
         for Job { batch, done, _lock } in jobs.drain(..count) {
             if let Some(done) = done {
                 let _ = done.send(Ok(is_written));

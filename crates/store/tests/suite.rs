@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use guardrails_gate::Verdict;
-use guardrails_gate::ledger::{Decision, Event, Query};
+use guardrails_gate::ledger::{Decision, Event, NamedTarget, Query};
 use guardrails_gate::store::{
     Batch, Change, MemoryStore, RECORD_LIMITS, Result, Row, Store, Stored,
 };
@@ -100,12 +100,14 @@ suite! {
         racing_increments_all_count
         queued_writes_keep_their_order
         queries_select_and_page
+        a_search_of_many_lines_finds_what_reading_them_all_would
         a_follower_of_several_writers_misses_nothing
         surplus_records_go_soonest_to_expire_first;
     sql:
         processes_may_open_a_new_database_together
         old_routine_events_go_long_before_the_rest
         a_gap_in_time_ages_everything_by_one_day
+        the_chain_holds_across_writers_and_pruning
 }
 
 fn row(id: &str, value: &str) -> Row {
@@ -312,6 +314,83 @@ async fn queries_select_and_page(place: Place) {
         (Query { limit: Some(0), ..all() }, &[]),
     ] {
         assert_eq!(reasons(&*store, query.clone()).await, expected, "{query:?}");
+    }
+}
+
+/// There are enough for a SQL store to tally most of them.
+async fn a_search_of_many_lines_finds_what_reading_them_all_would(place: Place) {
+    let store = place.open().await;
+    let line = |n: i64| Event {
+        at: hours_from_now(n / 1000 - 9),
+        agent: if n == 17 { "quiet" } else { "ann" }.into(),
+        tool: format!("tool{}", n / 3000),
+        decision: if n % 2500 == 0 { Decision::Asked } else { Decision::Ran },
+        call: (n % 2500 < 2).then(|| (n / 2500).to_string()),
+        targets: vec![NamedTarget {
+            argument: "path".into(),
+            value: format!("ΟΔΟΣ/{n}_%.md"),
+            from: None,
+        }],
+        ..event(n)
+    };
+    for start in (0..9000).step_by(500) {
+        store.add(events((start..start + 500).map(line))).await.unwrap();
+    }
+    let lines = store.events(&all()).await.unwrap();
+    let target = |text: &str| Query { target: Some(text.into()), ..all() };
+    for (query, count) in [
+        (Query { agent: Some("quiet".into()), ..all() }, 1),
+        (Query { decision: Some(Decision::Asked), ..all() }, 4),
+        (Query { tool: Some("tool1".into()), ..target("99_") }, 30),
+        (
+            Query { since: Some(lines[2040].1.at), until: Some(lines[5000].1.at), ..target("/4") },
+            1000,
+        ),
+        (Query { calls: vec!["0".into(), "3".into()], ..all() }, 4),
+        (target("οδος/8999_%"), 1),
+        (target("/1__"), 0),
+    ] {
+        let matching: Vec<_> = lines.iter().filter(|(_, it)| query.matches(it)).cloned().collect();
+        assert_eq!(
+            (&store.events(&query).await.unwrap(), matching.len()),
+            (&matching, count),
+            "{query:?}"
+        );
+        let last = store.events(&Query { limit: Some(3), ..query.clone() }).await.unwrap();
+        assert_eq!(last, matching[count.saturating_sub(3)..], "{query:?}");
+        let first =
+            Query { after: matching.first().map(|it| it.0), limit: Some(2), ..query.clone() };
+        assert!(
+            store.events(&first).await.unwrap().iter().eq(matching.iter().skip(1).take(2)),
+            "{query:?}"
+        );
+    }
+    let callers = store.callers().await.unwrap().into_iter().map(|it| it.agent + " " + &it.tool);
+    assert_eq!(Vec::from_iter(callers), ["ann tool0", "ann tool1", "ann tool2", "quiet tool0"]);
+    let tallies = store.tallies(lines[3000].1.at).await.unwrap();
+    assert_eq!(tallies.iter().map(|it| it.count).sum::<u64>(), 6000);
+}
+
+async fn the_chain_holds_across_writers_and_pruning(place: Place) {
+    let (store, mut writers) = (place.open_sql().await, JoinSet::new());
+    store.add(days_of_use((1..400).rev())).await.unwrap();
+    let kept = store.verify(None).await.unwrap().head;
+    for _ in 0..3 {
+        let store = place.open_sql().await;
+        writers.spawn(async move {
+            for _ in 0..20 {
+                store.add(days_of_use([0; 30].into_iter())).await.unwrap();
+            }
+        });
+    }
+    store.prune().await.unwrap();
+    writers.join_all().await;
+    store.prune().await.unwrap();
+    let found = store.verify(Some(&kept)).await.unwrap();
+    assert_eq!((found.faults, found.chained, found.unchained), (vec![], 3600 + 365 + 30, 0));
+    if let Place::Postgres(url) = &place {
+        execute(url, "UPDATE events SET event = replace(event, 'write 200', 'write 2')").await;
+        assert_eq!(store.verify(None).await.unwrap().faults.len(), 1);
     }
 }
 

@@ -1,13 +1,13 @@
 //! Standing permissions, and the agents whose grants are paused.
 
-use guardrails_gate::ledger::{Grant, GrantState, Item, Proposal, RaisedRead, Suspicion};
-use guardrails_gate::visible;
+use guardrails_gate::ledger::{Grant, GrantState, Item, Proposal, Suspicion};
 use maud::html;
 
 use super::document::Page;
 use super::layout::View;
 use super::parts::{self, Card};
 use super::sections::GRANTS;
+use super::text;
 
 pub async fn page(view: View) -> Page {
     let View { visitor, inbox } = &view;
@@ -25,10 +25,10 @@ fn suspect_card(suspicion: &Suspicion) -> Card<'_> {
         title: html! { (parts::agent(&suspicion.agent)) " is suspect" },
         facts: html! { span.tag.paused { "grants paused" } },
         body: html! {
-            @let reads = suspicion.reads.iter().map(RaisedRead::with_subject);
-            (parts::list("evidence", "Evidence", reads.chain(suspicion.not_shown())))
+            @let reads = suspicion.reads.iter().map(|read| parts::raised_read(&suspicion.agent, read));
+            (parts::list("evidence", "Evidence", reads.chain(suspicion.not_shown().map(|it| text::line(&it)))))
             @for ((read, passage), number) in suspicion.passages().into_iter().zip(1..) {
-                (parts::passage(&format!("Passage {number}"), &read.source, passage))
+                (text::passage(&format!("Passage {number}"), &read.source, passage))
             }
             p.hint { "A stranger may have written this: do not act on it. Dismissing releases no blocked text." }
         },
@@ -38,14 +38,14 @@ fn suspect_card(suspicion: &Suspicion) -> Card<'_> {
 fn proposal_card(proposal: &Proposal) -> Card<'_> {
     Card {
         item: Item::Proposal(proposal),
-        title: html! { "Allow " (visible(&proposal.server)) ": " (proposal.allowance) "?" },
+        title: html! { "Allow " (text::line(&format!("{}: {}", proposal.server, proposal.allowance))) "?" },
         facts: html! { span.tag { "proposed" } },
         body: html! {
             p.facts {
                 (parts::agent(&proposal.agent))
                 span { "Calls that would have asked for it: " (proposal.calls) }
             }
-            (parts::list("evidence", "Evidence", proposal.evidence.iter().cloned()))
+            (parts::sentences("evidence", "Evidence", &proposal.evidence))
         },
     }
 }
@@ -54,7 +54,7 @@ fn grant_card(grant: &Grant, state: GrantState) -> Card<'_> {
     let item = Item::Grant(grant);
     Card {
         item,
-        title: html! { "Allows " (grant) },
+        title: html! { "Allows " (text::line(&grant.to_string())) },
         facts: html! {
             span id={ "state-" (item.key()) } data-live="copy" {
                 span class={ "tag state " (state) } { (state) }
@@ -63,7 +63,7 @@ fn grant_card(grant: &Grant, state: GrantState) -> Card<'_> {
         body: html! {
             p.facts {
                 (parts::agent(&grant.agent))
-                span { "Given by " bdi { (visible(&grant.by)) } }
+                span { "Given by " (text::line(&grant.by)) }
                 span { "Ends " (parts::time(grant.expires)) }
             }
             p.hint id={ "why-" (item.key()) } data-live="copy" {

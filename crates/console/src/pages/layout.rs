@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
+use guardrails_gate::CONSOLE_PATH;
 use guardrails_gate::ledger::Inbox;
-use guardrails_gate::{CONSOLE_PATH, visible};
 use maud::{Markup, html};
 
 use super::document::{Page, brand, document};
 use super::notice::Notice;
-use super::parts;
 use super::sections::{SECTIONS, Section};
+use super::{parts, text};
 use crate::Console;
 use crate::access::Visitor;
 
@@ -34,7 +34,7 @@ impl Section {
     /// `content` in the frame. `pager` stands above it, where no update can move it.
     pub fn page(&self, view: &View, pager: Markup, content: Markup) -> Page {
         let body = html! {
-            body.app data-section=(self.path) {
+            body.app data-section=(self.path) data-team[view.visitor.is_team()] {
                 a.skip href="#main" { "Skip to the content" }
                 (self.sidebar(view))
                 main #main {
@@ -42,7 +42,12 @@ impl Section {
                         div { h1 { (self.title) } p { (self.purpose) } }
                         (pager)
                     }
-                    @for observation in &view.inbox.observations { p.evidence.observing { (observation) } }
+                    @for observation in &view.inbox.observations {
+                        p.evidence.observing {
+                            "Only observing " (text::line(&observation.agent)) ": nothing asks or is withheld until "
+                            (parts::time(observation.until)) "."
+                        }
+                    }
                     (content)
                 }
                 p #trouble role="alert" {}
@@ -60,7 +65,7 @@ impl Section {
                 nav aria-label="Sections" {
                     @for section in SECTIONS {
                         @let Section { path, title, icon, .. } = section;
-                        @let count = section.keys(inbox).len();
+                        @let count = section.count(inbox);
                         a href=(path) aria-current=[(*path == self.path).then_some("page")] {
                             (parts::icon(icon))
                             span { (title) }
@@ -72,8 +77,7 @@ impl Section {
                     span #pulse {}
                     @if visitor.is_team() {
                         form method="post" action="sign-out" {
-                            (parts::hidden("csrf", &visitor.csrf))
-                            span.who { (visible(&visitor.name)) }
+                            span.who { (text::line(&visitor.name)) }
                             button.quiet { "Sign out" }
                         }
                     }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::notice::Notice;
-use super::sections::{APPROVALS, FALSE_ALARMS, GRANTS, TOOLS, WITHHELD};
+use super::sections::{SECTIONS, Section};
 use crate::State;
 use crate::access::Visitor;
 
@@ -30,13 +30,29 @@ pub async fn poll(
     }
     let newest = newest_event(&console.ledger).await?;
     let inbox = console.ledger.inbox().await?;
-    let sections = [APPROVALS, WITHHELD, FALSE_ALARMS, TOOLS, GRANTS];
-    let keys: Value = sections.iter().map(|section| (section.path, section.keys(&inbox))).collect();
+    let state = |section: &&Section| {
+        let keys: Value = section.items(&inbox).map(|item| (item.id(), item.key())).collect();
+        (section.path, json!({"count": section.count(&inbox), "keys": keys}))
+    };
+    let sections: Value = SECTIONS.iter().map(state).collect();
     // What else makes a page out of date, besides its cards.
-    let pinned: usize = inbox.pins.iter().map(|pins| pins.tools.len()).sum();
-    Ok(Json(
-        json!({"keys": keys, "revisions": {"timeline": newest, "tools": pinned, "grants": newest}}),
-    ))
+    let pins = inbox.pins.iter().flat_map(|pins| pins.tools.values());
+    let pins: String = pins.map(|pin| format!("{} {} ", pin.state(), pin.tier())).collect();
+    let revisions = json!({"timeline": newest, "grants": newest, "tools": blake3::hash(pins.as_bytes()).to_string()});
+    Ok(Json(json!({"sections": sections, "revisions": revisions})))
+}
+
+#[derive(Deserialize)]
+pub struct Gone {
+    key: String,
+}
+
+/// What became of a card that is no longer listed.
+pub async fn fate(
+    console: State,
+    Query(gone): Query<Gone>,
+) -> std::result::Result<Json<String>, Notice> {
+    Ok(Json(console.ledger.fate(&gone.key).await?))
 }
 
 /// The sequence number of the audit trail's last event.

@@ -1,21 +1,26 @@
-//! The pages. maud escapes whatever they show, and others' text also goes through `visible`.
+//! The pages. maud escapes whatever they show, and others' text also goes through `text`.
 
 mod approvals;
 mod document;
 mod false_alarms;
+mod filter;
 mod grants;
 mod layout;
 mod live;
 mod notice;
+mod overview;
 mod parts;
 mod scanner;
 mod sections;
+mod steps;
+mod text;
 mod timeline;
 mod tools;
 mod withheld;
 
 use std::sync::Arc;
 
+use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use axum::routing::get;
@@ -24,6 +29,7 @@ pub use document::lone_page;
 use guardrails_gate::ledger::Decided;
 pub use live::newest_event;
 pub use notice::Notice;
+pub use scanner::MAX_FORM_BYTES;
 use serde::Deserialize;
 
 use crate::access::Visitor;
@@ -39,9 +45,11 @@ pub fn routes(base: &str) -> Router<Arc<Console>> {
         ("/false-alarms", get(false_alarms::page).post(decide)),
         ("/tools", get(tools::page).post(decide)),
         ("/grants", get(grants::page).post(decide)),
+        ("/overview", get(overview::page)),
         ("/timeline", get(timeline::page)),
-        ("/scanner", get(scanner::page).post(scanner::scan)),
+        ("/scanner", get(scanner::page).post(scanner::scan).layer(DefaultBodyLimit::disable())),
         ("/live", get(live::poll)),
+        ("/fate", get(live::fate)),
     ];
     let add = |router: Router<_>, (path, route)| router.route(&format!("{base}{path}"), route);
     routes.into_iter().fold(Router::new(), add)
@@ -62,7 +70,8 @@ async fn decide(
     let decided = console.ledger.decide(&key, &choice, &visitor.name).await?;
     let status = match decided {
         Decided::Done(_) => StatusCode::OK,
-        Decided::TooLate => StatusCode::CONFLICT,
+        Decided::TooLate(_) => StatusCode::CONFLICT,
+        Decided::Outdated => StatusCode::PRECONDITION_FAILED,
         Decided::NotOffered => StatusCode::BAD_REQUEST,
     };
     Ok(Notice::new(status, decided.to_string()).leading_back(&visitor))

@@ -1,9 +1,15 @@
 //! A page of one message: what came of a form, or why a request was refused.
 
+use std::error::Error;
+
+use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use guardrails_gate::store::StoreError;
+use guardrails_gate::visible;
 use maud::html;
+use serde::de::DeserializeOwned;
 
 use super::document::lone_page;
 use super::parts;
@@ -25,8 +31,33 @@ impl Notice {
         Self::new(StatusCode::NOT_FOUND, "There is no such page. Check the address.")
     }
 
+    pub fn too_large() -> Self {
+        let text = "This page takes up to 2 MiB of text. Scan more with `mcp-guardrails-kit scan`.";
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, text)
+    }
+
+    /// For an address whose query is wrong. `problem` may quote it.
+    pub fn bad_address(problem: impl std::fmt::Display) -> Self {
+        let problem = visible(&problem.to_string()).replace('`', "'");
+        Self::new(StatusCode::BAD_REQUEST, format!("This address cannot be shown: {problem}."))
+    }
+
     pub fn leading_back(self, visitor: &Visitor) -> Self {
         Self { back: Some(visitor.base.clone()), ..self }
+    }
+}
+
+/// The query of a page's address. A wrong one gets a page that leads back.
+pub struct Asked<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
+    type Rejection = Notice;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Notice> {
+        Query::try_from_uri(&head.uri).map(|Query(asked)| Self(asked)).map_err(|error| {
+            let notice = Notice::bad_address(error.source().unwrap_or(&error));
+            head.extensions.get().into_iter().fold(notice, Notice::leading_back)
+        })
     }
 }
 

@@ -1,11 +1,13 @@
 //! What several pages are built from.
 
-use guardrails_gate::ledger::{Item, Passage};
-use guardrails_gate::{Categories, Verdict, visible, visible_lines};
+use guardrails_gate::ledger::{Item, Provenance, RaisedRead};
+use guardrails_gate::{Categories, Verdict};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde::Deserialize;
 
+use super::filter::Filter;
+use super::text;
 use crate::access::Visitor;
 
 const CARDS_A_PAGE: usize = 20;
@@ -22,7 +24,7 @@ impl Card<'_> {
     fn render(self, visitor: &Visitor) -> Markup {
         let key = self.item.key();
         html! {
-            form.card method="post" data-key=(key) {
+            form.card.answered[self.item.is_answered()] method="post" data-key=(self.item.id()) data-revision=(key) {
                 header { h2 { (self.title) } p.facts { (self.facts) } }
                 (self.body)
                 (hidden("csrf", &visitor.csrf))
@@ -38,14 +40,15 @@ fn buttons(item: Item) -> Markup {
     let class_of = |word: &str| match word {
         "deny" | "revoke" => "danger",
         "accept" if is_poisoned => "danger",
+        "decline" if is_poisoned => "primary",
         "approve" | "accept" | "dismiss" => "primary",
-        "release" | "resume" | "undo" => "",
+        "decline" | "release" | "resume" | "undo" => "",
         _ => "further",
     };
     html! {
         @for (word, meaning) in item.options() {
             @let class = class_of(&word);
-            @let button = html! { button class=(class) name="choice" value=(word) { (visible(&meaning)) } };
+            @let button = html! { button class=(class) name="choice" value=(word) { (text::line(&meaning)) } };
             // These have long labels, so each takes a row.
             @if class == "further" { div { (button) } } @else { (button) }
         }
@@ -83,15 +86,20 @@ pub struct Paging {
 }
 
 impl Paging {
-    pub fn of<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-        all.into_iter().skip(self.skip).take(CARDS_A_PAGE)
+    /// A page that has been emptied gives way to the last one that has cards.
+    fn start(&self, total: usize) -> usize {
+        self.skip.min(total.saturating_sub(1) / CARDS_A_PAGE * CARDS_A_PAGE)
+    }
+
+    pub fn of<'a, T>(&self, all: &'a [T]) -> impl Iterator<Item = &'a T> {
+        all[self.start(all.len())..].iter().take(CARDS_A_PAGE)
     }
 
     pub fn pager(&self, total: usize) -> Markup {
-        let next = self.skip.saturating_add(CARDS_A_PAGE);
-        let previous = self.skip.saturating_sub(CARDS_A_PAGE);
+        let start = self.start(total);
+        let (previous, next) = (start.saturating_sub(CARDS_A_PAGE), start + CARDS_A_PAGE);
         pager([
-            ("Previous", (self.skip > 0).then(|| format!("?skip={previous}"))),
+            ("Previous", (start > 0).then(|| format!("?skip={previous}"))),
             ("Next", (next < total).then(|| format!("?skip={next}"))),
         ])
     }
@@ -127,24 +135,54 @@ pub fn with_code(sentence: &str) -> Markup {
 pub fn tool_name(server: &str, tool: &str) -> Markup {
     html! {
         span.name {
-            bdi.server { (visible(server)) }
-            @if !tool.is_empty() { span.slash { "/" } bdi { (visible(tool)) } }
+            span.server { (text::line(server)) }
+            @if !tool.is_empty() { span.slash { "/" } wbr; (text::name(tool)) }
         }
     }
 }
 
 /// A heading with a line for each item, or nothing if there are none.
-pub fn list(class: &str, title: &str, lines: impl IntoIterator<Item = String>) -> Markup {
+pub fn list(class: &str, title: &str, lines: impl IntoIterator<Item = Markup>) -> Markup {
     let mut lines = lines.into_iter().peekable();
     html! {
         @if lines.peek().is_some() {
-            section class=(class) { h3 { (title) } ul { @for line in lines { li { (visible(&line)) } } } }
+            section class=(class) { h3 { (title) } ul { @for line in lines { li { (line) } } } }
         }
     }
 }
 
+/// The same for lines of plain text.
+pub fn sentences(class: &str, title: &str, lines: &[String]) -> Markup {
+    list(class, title, lines.iter().map(|line| text::line(line)))
+}
+
 pub fn agent(name: &str) -> Markup {
-    html! { span { "Agent " bdi.agent { (visible(name)) } } }
+    html! { span { "Agent " span.agent { (text::line(name)) } } }
+}
+
+/// A link to the line of `agent`'s read from `source`, whose result came `at` that time.
+fn read(agent: &str, (source, subject): (&str, &str), at: Timestamp) -> Markup {
+    html! {
+        a href=(Filter::link_to_read(agent, source, at)) { (text::line(source)) }
+        @if !subject.is_empty() { " for " (text::line(subject)) }
+    }
+}
+
+/// Which read supplied a value.
+pub fn supplier(
+    agent: &str,
+    Provenance { source, subject, verdict, at, .. }: &Provenance,
+) -> Markup {
+    html! { (read(agent, (source, subject), *at)) " (" (verdict) ", " (time(*at)) ")" }
+}
+
+pub fn raised_read(
+    agent: &str,
+    RaisedRead { source, subject, verdict, categories, at, .. }: &RaisedRead,
+) -> Markup {
+    html! {
+        "The agent's read from " (read(agent, (source, subject), *at)) " was " (verdict) " (" (categories) ") at " (time(*at)) "."
+    }
 }
 
 /// In UTC, until the script puts it in the reader's zone.
@@ -158,63 +196,4 @@ pub fn verdict(verdict: Verdict) -> Markup {
 
 pub fn categories(categories: Categories) -> Markup {
     html! { @for category in categories.iter() { span.tag.category { (category.label()) } " " } }
-}
-
-/// A box for all of `text`. It states its size, since the end may be scrolled out of sight.
-fn text_box(title: &str, text: &str, content: Markup) -> Markup {
-    let counted = |n: usize, unit: &str| format!("{n} {unit}{}", if n == 1 { "" } else { "s" });
-    html! {
-        section {
-            h3 {
-                (title)
-                small {
-                    (counted(text.lines().count(), "line")) ", "
-                    (counted(text.chars().count(), "character"))
-                }
-            }
-            // The parser drops a line feed that comes straight after `<pre>`.
-            pre tabindex="0" role="group" aria-label=(title) { code { (content) } }
-        }
-    }
-}
-
-pub fn plain_text(title: &str, text: &str) -> Markup {
-    text_box(title, text, html! { (visible_lines(text)) })
-}
-
-/// Text in parts, each with whether it is suspicious.
-pub fn marked_text(title: &str, parts: &[(impl AsRef<str>, bool)]) -> Markup {
-    let content = html! {
-        @for (text, is_marked) in parts {
-            @let text = visible_lines(text.as_ref());
-            @if *is_marked { mark { (text) } } @else { (text) }
-        }
-    };
-    text_box(title, &parts.iter().map(|(text, _)| text.as_ref()).collect::<String>(), content)
-}
-
-/// A passage that was read from `source`, and where it was.
-pub fn passage(title: &str, source: &str, passage: &Passage) -> Markup {
-    html! {
-        (marked_text(title, &passage.parts()))
-        p.place { (verdict(passage.verdict)) " From " bdi { (visible(source)) } ", at " bdi { (passage.place()) } }
-    }
-}
-
-/// A unified diff of JSON, where no line of the content starts with a sign of its own.
-pub fn diff(title: &str, diff: &str) -> Markup {
-    let content = html! {
-        @for line in visible_lines(diff).lines() {
-            @if ["--- ", "+++ ", "@@"].iter().any(|start| line.starts_with(start)) {
-                span.line.hunk { (line) }
-            } @else if line.starts_with('+') {
-                ins.line { (line) }
-            } @else if line.starts_with('-') {
-                del.line { (line) }
-            } @else {
-                span.line { (line) }
-            }
-        }
-    };
-    text_box(title, diff, content)
 }

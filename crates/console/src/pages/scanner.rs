@@ -12,7 +12,12 @@ use super::layout::View;
 use super::notice::Notice;
 use super::parts;
 use super::sections::SCANNER;
+use super::text;
 use crate::access::Visitor;
+
+const MAX_TEXT_BYTES: usize = 2 << 20;
+/// A form spends up to six bytes on one of its text's.
+pub const MAX_FORM_BYTES: usize = 6 * MAX_TEXT_BYTES + 1024;
 
 #[derive(Default, Deserialize)]
 pub struct Trial {
@@ -28,6 +33,9 @@ pub async fn page(view: View) -> Page {
 pub async fn scan(view: View, Form(mut trial): Form<Trial>) -> Result<Page, Notice> {
     // Browsers send a text area's line ends as CRLF.
     trial.text = trial.text.replace("\r\n", "\n");
+    if trial.text.len() > MAX_TEXT_BYTES {
+        return Err(Notice::too_large().leading_back(&view.visitor));
+    }
     let surface =
         if trial.is_tool_description { Surface::ToolDescription } else { Surface::Content };
     // On another thread, since this one may be relaying a gateway's messages.
@@ -78,7 +86,8 @@ fn result(text: &str, report: &Report) -> Markup {
         section #result .card tabindex="-1" {
             header { h2 { (meaning) } p.facts { (format!("Score {:.2}", report.score)) } }
             p { (parts::verdict(report.verdict)) " " (parts::categories(report.categories)) }
-            (parts::marked_text("Text", &pieces))
+            (text::marked("Text", &pieces))
+            (text::decoded(pieces.iter().filter(|(_, is_marked)| *is_marked).map(|(it, _)| *it)))
         }
     }
 }

@@ -10,13 +10,13 @@ pub struct Section {
     pub icon: &'static str,
 }
 
-pub const SECTIONS: [&Section; 7] =
-    [&APPROVALS, &WITHHELD, &FALSE_ALARMS, &TOOLS, &GRANTS, &TIMELINE, &SCANNER];
+pub const SECTIONS: [&Section; 8] =
+    [&APPROVALS, &WITHHELD, &FALSE_ALARMS, &TOOLS, &GRANTS, &OVERVIEW, &TIMELINE, &SCANNER];
 
 pub const APPROVALS: Section = Section {
     path: "approvals",
     title: "Approvals",
-    purpose: "These calls have not run. Each waits for your answer.",
+    purpose: "A call that needs your answer waits here, and does not run without it.",
     icon: "M4 13l2.5-8h11L20 13v6H4zM4 13h5l1 2.5h4l1-2.5h5",
 };
 
@@ -48,10 +48,17 @@ pub const GRANTS: Section = Section {
     icon: "M8 11a4.5 4.5 0 1 0 0 9a4.5 4.5 0 0 0 0-9M11.2 12.3L20 3.5M16.5 7l3 3",
 };
 
+pub const OVERVIEW: Section = Section {
+    path: "overview",
+    title: "Overview",
+    purpose: "How much your agents did, and how often that needed you.",
+    icon: "M4 20h16M7 16v-5M12 16V5M17 16V9",
+};
+
 pub const TIMELINE: Section = Section {
     path: "timeline",
     title: "Timeline",
-    purpose: "Each agent's reads, verdicts and calls, newest first.",
+    purpose: "Each agent's reads and calls, newest first. Open one for its steps.",
     icon: "M12 3a9 9 0 1 0 0 18a9 9 0 0 0 0-18M12 7.5V12l3 2",
 };
 
@@ -63,8 +70,8 @@ pub const SCANNER: Section = Section {
 };
 
 impl Section {
-    /// The keys of its cards. A card's form sends its key, so an answer cannot fall on anything else.
-    pub fn keys(&self, inbox: &Inbox) -> Vec<String> {
+    /// The items that it has cards for.
+    pub fn items<'a>(&self, inbox: &'a Inbox) -> impl Iterator<Item = Item<'a>> {
         let section_of = |item: &Item| match item {
             Item::Approval(_) => APPROVALS.path,
             Item::Withheld(_) => WITHHELD.path,
@@ -72,6 +79,11 @@ impl Section {
             Item::Upgrade(_) => TOOLS.path,
             Item::Suspect(_) | Item::Proposal(_) | Item::Grant(_) => GRANTS.path,
         };
-        inbox.items().filter(|item| section_of(item) == self.path).map(Item::key).collect()
+        inbox.items().filter(move |item| section_of(item) == self.path)
+    }
+
+    /// The number beside its name.
+    pub fn count(&self, inbox: &Inbox) -> usize {
+        self.items(inbox).filter(|item| !item.is_answered()).count()
     }
 }

@@ -1,138 +1,72 @@
-//! The audit trail, newest first, a page at a time.
+//! The audit trail, newest first, with one row for each call.
 
-use std::collections::BTreeSet;
+use std::collections::{HashMap, HashSet};
 
-use axum::extract::Query;
-use guardrails_gate::ledger::{self, Decision, Event};
-use guardrails_gate::{Verdict, visible};
-use maud::{Markup, html};
-use serde::Deserialize;
+use guardrails_gate::Ledger;
+use guardrails_gate::ledger::{Event, Query};
+use guardrails_gate::store::Result;
+use maud::html;
 
 use super::document::Page;
+use super::filter::Filter;
 use super::layout::View;
-use super::notice::Notice;
+use super::notice::{Asked, Notice};
 use super::parts;
 use super::sections::TIMELINE;
+use super::steps::Steps;
 use crate::State;
 
-const EVENTS_A_PAGE: usize = 50;
-/// The agents of this many events, back from the page's first, are offered as filters.
-const SEARCHED_FOR_AGENTS: usize = 1000;
-
-const KINDS: [(&str, Option<Verdict>, Option<Decision>); 6] = [
-    ("Everything", None, None),
-    ("Blocked", Some(Verdict::Block), None),
-    ("Flagged", Some(Verdict::Flag), None),
-    ("Asked", None, Some(Decision::Asked)),
-    ("Side effects", None, Some(Decision::Started)),
-    ("Refused", None, Some(Decision::Refused)),
-];
-
-#[derive(Clone, Deserialize)]
-pub struct Filter {
-    agent: Option<String>,
-    verdict: Option<Verdict>,
-    decision: Option<Decision>,
-    before: Option<i64>,
-}
-
-impl Filter {
-    /// The page of this filter's events that ends `before`, or its newest.
-    fn link(&self, before: Option<i64>) -> String {
-        let pairs = [
-            ("agent", self.agent.clone()),
-            ("verdict", self.verdict.map(|verdict| verdict.to_string())),
-            ("decision", self.decision.map(|decision| decision.to_string())),
-            ("before", before.map(|sequence| sequence.to_string())),
-        ];
-        let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        let query =
-            url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
-        format!("timeline?{query}")
-    }
-}
+const LINES_A_PAGE: usize = 50;
 
 pub async fn page(
     console: State,
     view: View,
-    Query(filter): Query<Filter>,
-) -> Result<Page, Notice> {
-    let Filter { agent, verdict, decision, before } = filter.clone();
-    let recent = ledger::Query { before, limit: Some(SEARCHED_FOR_AGENTS), ..Default::default() };
-    let wanted = ledger::Query {
-        agent,
-        verdict,
-        decision,
-        limit: Some(EVENTS_A_PAGE + 1),
-        ..recent.clone()
-    };
-    let events = console.ledger.events(&wanted).await?;
-    let recent = console.ledger.events(&recent).await?;
-
-    let agents = recent.iter().chain(&events).map(|(_, event)| &event.agent).chain(&filter.agent);
-    let agents: BTreeSet<_> = agents.filter(|agent| !agent.is_empty()).collect();
-    let (older, shown) = events.split_at(events.len().saturating_sub(EVENTS_A_PAGE));
-    let pager = parts::pager([
-        ("Newest", before.map(|_| filter.link(None))),
-        ("Older", older.first().map(|_| filter.link(Some(shown[0].0)))),
-    ]);
-    let content = html! {
-        (filters(&filter, agents))
-        ol #events .sheet data-live="prepend" {
-            @for (sequence, event) in shown.iter().rev() { (row(*sequence, event)) }
+    Asked(filter): Asked<Filter>,
+) -> std::result::Result<Page, Notice> {
+    let query = filter.query().map_err(|notice| notice.leading_back(&view.visitor))?;
+    let page =
+        Query { after: filter.read.map(|_| 0), limit: Some(LINES_A_PAGE + 1), ..query.clone() };
+    let mut lines = console.ledger.events(&page).await?;
+    if let Some(at) = filter.read {
+        lines.retain(|(_, event)| event.at >= at && event.verdict.is_some());
+        lines.truncate(1);
+    }
+    let (older, shown) = lines.split_at(lines.len().saturating_sub(LINES_A_PAGE));
+    let older = older.first().map(|_| filter.link(Some(shown[0].0)));
+    let rows = rows(&console.ledger, &query, shown).await?;
+    let empty = match filter.is_empty() {
+        true => ["No events", "Each read and call through a gateway will appear here."],
+        false => {
+            ["Nothing matches", "No line of the trail fits this filter. Old lines are pruned."]
         }
-        (parts::empty(["No events", "Each read and call through a gateway will appear here."]))
     };
+    let content = html! {
+        (filter.form(&console.ledger.callers().await?))
+        ol #events .sheet data-live="prepend" data-older=[&older] { @for steps in &rows { (steps.row(filter.read.is_some())) } }
+        (parts::empty(empty))
+    };
+    let pager =
+        parts::pager([("Newest", filter.before.map(|_| filter.link(None))), ("Older", older)]);
     Ok(TIMELINE.page(&view, pager, content))
 }
 
-fn filters(filter: &Filter, agents: BTreeSet<&String>) -> Markup {
-    let chip = |label: &str, target: Filter| {
-        let href = target.link(None);
-        let current = (href == filter.link(None)).then_some("true");
-        html! { a href=(href) data-key=(href) aria-current=[current] { (visible(label)) } }
+/// The calls that `lines` belong to, newest first, each with all of its steps.
+async fn rows(ledger: &Ledger, query: &Query, lines: &[(i64, Event)]) -> Result<Vec<Steps>> {
+    let calls: HashSet<_> = lines.iter().filter_map(|(_, event)| event.call.clone()).collect();
+    let mut by_call = HashMap::<_, Vec<_>>::new();
+    if !calls.is_empty() {
+        for line in
+            ledger.events(&Query { calls: calls.into_iter().collect(), ..Query::default() }).await?
+        {
+            by_call.entry(line.1.call.clone()).or_default().push(line);
+        }
+    }
+    let is_on_newer_page = |(sequence, event): &(i64, Event)| {
+        query.before.is_some_and(|before| *sequence >= before) && query.matches(event)
     };
-    html! {
-        nav #agents .chips aria-label="Agents" data-live="append" {
-            (chip("All agents", Filter { agent: None, ..filter.clone() }))
-            @for agent in agents {
-                (chip(agent, Filter { agent: Some(agent.clone()), ..filter.clone() }))
-            }
-        }
-        nav.chips aria-label="Kinds of event" {
-            @for (label, verdict, decision) in KINDS {
-                (chip(label, Filter { verdict, decision, ..filter.clone() }))
-            }
-        }
-    }
-}
-
-fn row(sequence: i64, event: &Event) -> Markup {
-    html! {
-        li data-key=(sequence) {
-            (parts::time(event.at))
-            span class={ "decision " (event.decision) } { (event.decision) }
-            div.what {
-                p {
-                    @if !event.server.is_empty() { (parts::tool_name(&event.server, &event.tool)) " " }
-                    @if let Some(verdict) = event.verdict { (parts::verdict(verdict)) " " }
-                    (parts::categories(event.categories))
-                }
-                p.facts {
-                    @if !event.agent.is_empty() { bdi.agent { (visible(&event.agent)) } }
-                    @if !event.reason.is_empty() { bdi { (visible(&event.reason)) } }
-                    @if let Some(by) = &event.approver { span { "by " bdi { (visible(by)) } } }
-                    @if let Some(micros) = event.duration_us { span { (duration(micros)) } }
-                }
-                @if let Some(arguments) = &event.arguments { code { (visible(arguments)) } }
-            }
-        }
-    }
-}
-
-fn duration(micros: u64) -> String {
-    match micros as f64 / 1000.0 {
-        millis @ ..1000.0 => format!("{millis:.1} ms"),
-        millis => format!("{:.1} s", millis / 1000.0),
-    }
+    let row = |line: &(i64, Event)| match line.1.call {
+        None => Some(vec![line.clone()]),
+        Some(_) => by_call.remove(&line.1.call).filter(|steps| !steps.iter().any(is_on_newer_page)),
+    };
+    Ok(lines.iter().rev().filter_map(row).filter_map(Steps::new).collect())
 }

@@ -64,6 +64,21 @@ impl Identity {
     }
 }
 
+/// The site of a URL, or the last names of a command's program and script. The rest may be secret.
+pub fn outline(origin: &str) -> String {
+    if let Some(site) =
+        url::Url::parse(origin).ok().map(|it| it.origin()).filter(url::Origin::is_tuple)
+    {
+        return site.ascii_serialization();
+    }
+    let mut words = origin.split('\0');
+    let is_script = |word: &&str| {
+        [".py", ".js", ".mjs", ".ts", ".jar", ".sh"].iter().any(|it| word.ends_with(it))
+    };
+    let named = words.next().into_iter().chain(words.find(is_script));
+    named.filter_map(|word| word.rsplit(['/', '\\']).next()).collect::<Vec<_>>().join(" ")
+}
+
 /// One tool that an entry names.
 #[derive(Clone, Debug)]
 pub struct CataloguedTool {

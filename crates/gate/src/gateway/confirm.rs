@@ -10,9 +10,11 @@ use super::Gateway;
 use super::granting::{Coverage, MAX_SHOWN};
 use super::judge::Concerns;
 use super::known_tool::KnownTool;
+use super::trail::Trail;
 use crate::guards::links::Link;
 use crate::json::{self, digest, digest_value, random_id};
-use crate::ledger::{Answer, Approval, Choice, Concern, Scope, ShownTarget};
+use crate::ledger::{Answer, Approval, Choice, Concern, Decision, Event, Scope, ShownTarget};
+use crate::targets::Target;
 use crate::visible::shortened;
 use crate::{Call, Confirmer, Outcome, Refusal, Reply, Tools, store, without_stalling};
 
@@ -26,6 +28,8 @@ pub struct Authorization {
     /// The id of the approval that it used up.
     pub approval: Option<String>,
     pub checked_links: Vec<Link>,
+    /// Where it lands, if it acts on a browser's page.
+    pub page: Option<Target>,
     /// Keeps a browser on the page that the call was judged for.
     _browser_turn: Option<OwnedMutexGuard<()>>,
 }
@@ -37,6 +41,7 @@ impl<T: Sync> Gateway<T> {
         &self,
         call: &Call,
         caller: &C,
+        trail: &mut Trail<'_, T>,
     ) -> Result<Authorization, Outcome>
     where
         T: Tools<C>,
@@ -56,6 +61,7 @@ impl<T: Sync> Gateway<T> {
                 approver: None,
                 approval: None,
                 checked_links,
+                page: page.target.clone(),
             };
             approved.take_if(|approval| approval.pin != tool.pin());
             if open.is_empty() && approved.is_none() {
@@ -73,18 +79,22 @@ impl<T: Sync> Gateway<T> {
             let key = Approval::key(&self.agent, &digest(&shown));
             approved.take_if(|approval| approval.key != key);
             if approved.is_none() {
-                approved = self.take_approval(&key).await?;
+                approved = self.take_approval(&key, trail).await?;
             }
             if let Some(Approval { id, answer, .. }) = approved {
                 (authorization.approver, authorization.approval) =
                     (answer.map(|it| it.by), Some(id));
                 return Ok(Authorization { reason: "approved", ..authorization });
             }
-            let mut grants = self.ledger.active_grants(&self.agent).await?;
+            let (mut grants, are_paused) = self.ledger.grants_of(&self.agent).await?;
             grants.retain(|grant| (self.may_decide)(&grant.by));
-            let coverage = without_stalling(call.size(), || {
-                self.coverage(call, &tool, page.target.as_ref(), open, &grants)
-            });
+            let cover = |open, grants| {
+                without_stalling(call.size(), || {
+                    self.coverage(call, &tool, page.target.as_ref(), open, grants)
+                })
+            };
+            let would_be_granted = are_paused && cover(open.clone(), &grants).used.is_some();
+            let coverage = cover(open, if are_paused { &[] } else { &grants });
             if let Some(grant) = coverage.used.filter(|_| coverage.open.is_empty()) {
                 self.ledger.take(&key, |_: &Approval| true).await?;
                 authorization.has_effects &= grant.scope != Scope::ReadOnly;
@@ -96,16 +106,23 @@ impl<T: Sync> Gateway<T> {
                 return Ok(Authorization { reason: "only observing", ..authorization });
             }
             drop(authorization);
-            let draft = self.draft(key.clone(), call, &tool, coverage).await?;
+            let mut draft = self.draft(key.clone(), call, &tool, coverage).await?;
+            draft.concerns.extend(would_be_granted.then_some(Concern::PausedGrant));
+            let asked = Event {
+                targets: self.traced_targets(call, &tool, page.target.as_ref()).await?,
+                arguments: Some(self.recorded_arguments(call)),
+                ..draft.event(Decision::Asked, &Concern::labels(&draft.concerns))
+            };
             let approval = self
                 .ledger
-                .ask(draft)
+                .ask(draft, asked)
                 .await?
                 .ok_or_else(|| Refusal::TooManyPending(self.way_out.clone()))?;
+            trail.follow(&approval.id);
             if approval.answer.is_none() {
                 self.wait(approval, caller, deadline).await?;
             }
-            approved = self.take_approval(&key).await?;
+            approved = self.take_approval(&key, trail).await?;
             if call.is_of_tool() {
                 self.tools.refresh(call.tool(), caller).await.map_err(Outcome::Failed)?;
             }
@@ -113,8 +130,13 @@ impl<T: Sync> Gateway<T> {
     }
 
     /// Uses up the answer under `key`. That makes it good for one call, however many race for it.
-    async fn take_approval(&self, key: &str) -> Result<Option<Approval>, Refusal> {
+    async fn take_approval(
+        &self,
+        key: &str,
+        trail: &mut Trail<'_, T>,
+    ) -> Result<Option<Approval>, Refusal> {
         let answered = self.ledger.take(key, |stored: &Approval| stored.answer.is_some()).await?;
+        answered.iter().for_each(|approval| trail.follow(&approval.id));
         match answered.as_ref().and_then(|approval| approval.answer.as_ref()) {
             Some(Answer { choice: Choice::Deny, .. }) => Err(Refusal::Declined),
             Some(Answer { by, .. }) if (self.may_decide)(by) => Ok(answered),

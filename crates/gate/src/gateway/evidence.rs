@@ -23,18 +23,22 @@ impl<T: Sync> Gateway<T> {
             self.ledger.catch_up().await?;
         }
         for (target, _) in new {
-            let (written, shown) = (&target.written, target.shown(&self.secrets));
-            let mut first = None;
-            for key in [links::address_key(written), Link(written.clone()).key()] {
-                first = first.or(self.ledger.provenance(&self.agent, &key, &shown).await?);
-            }
-            let first =
-                first.or_else(|| self.ledger.last_reads.provenance(&self.agent, written, &shown));
+            let shown = target.shown(&self.secrets);
+            let first = self.source_of(&target.written, &shown).await?;
             if !traced.iter().any(|earlier| earlier.item == shown) {
                 traced.extend(first);
             }
         }
         Ok(traced)
+    }
+
+    /// The earliest result that held a value, which is `written` in a call and `shown` to a person.
+    pub(super) async fn source_of(&self, written: &str, shown: &str) -> Result<Option<Provenance>> {
+        let mut first = None;
+        for key in [links::address_key(written), Link(written.into()).key()] {
+            first = first.or(self.ledger.provenance(&self.agent, &key, shown).await?);
+        }
+        Ok(first.or_else(|| self.ledger.last_reads.provenance(&self.agent, written, shown)))
     }
 
     /// Which file, mail or page a call reads, going by its first short arguments.

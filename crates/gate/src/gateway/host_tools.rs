@@ -69,7 +69,11 @@ impl<T: Sync> Gateway<T> {
     pub async fn judge_host_call(&self, call: &HostCall<'_>) -> Result<HostRuling> {
         let targets = Arguments::of(&call.targets, &Value::Null);
         if self.names_gateway(&targets).await? {
-            self.record_refusal(call.tool, Refusal::NamesGateway.reason());
+            self.ledger.record_later(self.host_event(
+                call,
+                Decision::Refused,
+                Refusal::NamesGateway.reason(),
+            ));
             return Ok(HostRuling::Refuse(Refusal::NamesGateway));
         }
         let mut concerns = Vec::new();
@@ -94,8 +98,7 @@ impl<T: Sync> Gateway<T> {
             self.record_observed(call.tool, &format!("{WOULD_ASK} ({labels})"));
             return Ok(HostRuling::Pass);
         }
-        let asked = Event::new(&self.agent, &self.server, call.tool, Decision::Asked, &labels);
-        self.ledger.record_later(asked);
+        self.ledger.record_later(self.host_event(call, Decision::Asked, &labels));
         Ok(HostRuling::Ask { reasons: reasons.join(" "), is_only_suspicion })
     }
 
@@ -135,9 +138,15 @@ impl<T: Sync> Gateway<T> {
             self.ledger.alarm_conversation(agent, conversation, reason, Some(&raised)).await?;
         }
         let (verdict, categories) = (findings.tally.verdict, findings.tally.categories);
-        self.record_read(call.tool, Route::ToolResult, verdict, categories);
+        let event = self.host_event(call, Decision::Screened, "read");
+        self.ledger.record_later(Event { verdict: Some(verdict), categories, ..event });
         let verdict = if findings.is_observed { Verdict::Allow } else { verdict };
         let has_gaps = verdict == Verdict::Block && findings.has_gaps();
         Ok(ScreenedTexts { texts: message.into_texts(findings), verdict, categories, has_gaps })
+    }
+
+    fn host_event(&self, call: &HostCall<'_>, decision: Decision, reason: &str) -> Event {
+        let event = Event::new(&self.agent, &self.server, call.tool, decision, reason);
+        Event { targets: self.host_targets(&call.targets), ..event }
     }
 }

@@ -27,6 +27,7 @@ pub enum PinStatus {
     /// Nobody has accepted the definition that the server now offers.
     Unaccepted(Value),
     Poisoned(Value, Categories),
+    Declined(Value),
     /// The server lists two different tools under this name.
     Ambiguous,
     Unlisted,
@@ -54,13 +55,18 @@ impl KnownTool {
     /// The definition that the server listed.
     pub fn offered(&self) -> &Value {
         match &self.status {
-            PinStatus::Unaccepted(offered) | PinStatus::Poisoned(offered, _) => offered,
+            PinStatus::Unaccepted(offered)
+            | PinStatus::Poisoned(offered, _)
+            | PinStatus::Declined(offered) => offered,
             _ => &self.definition,
         }
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self.status, PinStatus::Unaccepted(_) | PinStatus::Poisoned(..))
+        matches!(
+            self.status,
+            PinStatus::Unaccepted(_) | PinStatus::Poisoned(..) | PinStatus::Declined(_)
+        )
     }
 
     pub fn schema(&self) -> &Value {
@@ -111,7 +117,10 @@ impl KnownTool {
 
     /// The definition that a host may see, if any.
     pub fn shown(&self) -> Option<Value> {
-        let is_held = matches!(self.status, PinStatus::Poisoned(..) | PinStatus::Ambiguous);
+        let is_held = matches!(
+            self.status,
+            PinStatus::Poisoned(..) | PinStatus::Declined(_) | PinStatus::Ambiguous
+        );
         if is_held || self.rules.ruling.tier == Tier::Deny {
             return None;
         }

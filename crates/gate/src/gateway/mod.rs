@@ -9,6 +9,7 @@ mod judge;
 mod known_tool;
 mod leaks;
 mod listing;
+mod naming;
 mod observing;
 mod pinning;
 mod rounds;
@@ -27,7 +28,7 @@ use pinning::KnownTools;
 pub use rounds::Paused;
 use trail::Trail;
 
-use crate::catalogue::{Entry, Identity};
+use crate::catalogue::{self, Entry, Identity};
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
 use crate::policy::{ServerPolicy, ToolRules};
@@ -44,6 +45,8 @@ pub struct Gateway<T = Registry> {
     server_id: String,
     /// Unlike `server_id`, it changes with each word of the server's command.
     command_id: String,
+    /// The server's package, program or site, for a person.
+    origin: String,
     entry: Option<&'static Entry>,
     /// Held from when a browser's page is looked up until the call on it has run.
     browser_turn: Arc<tokio::sync::Mutex<()>>,
@@ -81,6 +84,7 @@ impl<T: Sync> Gateway<T> {
             tools,
             agent: "local".into(),
             server: name.into(),
+            origin: package.clone().unwrap_or_else(|| catalogue::outline(origin)),
             server_id: package.map_or(command_id.clone(), |it| digest(&[name, "package", &it])),
             command_id,
             entry,
@@ -160,6 +164,11 @@ impl<T: Sync> Gateway<T> {
         Self { may_observe: false, ..self }
     }
 
+    /// The agent's name.
+    pub fn agent(&self) -> &str {
+        &self.agent
+    }
+
     /// The server's name.
     pub fn server(&self) -> &str {
         &self.server
@@ -193,7 +202,7 @@ impl<T: Sync> Gateway<T> {
     {
         let mut trail = Trail::start(self, &call);
         let guarded = async {
-            let authorization = self.authorize(&call, caller).await?;
+            let authorization = self.authorize(&call, caller, &mut trail).await?;
             trail.admit(&authorization).await?;
             let reply = self.tools.run(Permit::new(call.clone()), caller).await;
             let untrusted = reply.map_err(Outcome::Failed)?;

@@ -13,12 +13,16 @@ use super::known_tool::{KnownTool, PinStatus};
 use crate::definition::are_equivalent;
 use crate::guards::secrets::MASK;
 use crate::json::{self, digest_value};
-use crate::ledger::{Concern, Decision, Event, Offer, Pin, PinState, Pins, Upgrade};
+use crate::ledger::{Concern, Decision, Event, Listed, Offer, Pin, Pins, Upgrade};
 use crate::store::Result;
 use crate::{Call, Refusal, Tool};
 
 /// How often the pins are read while a tool is held.
 const POLL: Duration = Duration::from_secs(1);
+/// How many marked lines of a definition are kept.
+const MAX_MARKED: usize = 50;
+/// No key of a schema is longer than this.
+const MAX_KEY: usize = 20;
 
 #[derive(Default)]
 pub struct KnownTools {
@@ -105,8 +109,8 @@ impl<T: Sync> Gateway<T> {
         is_whole: bool,
     ) -> Result<HashMap<String, Arc<KnownTool>>> {
         let (offered, ambiguous) = by_name(definitions);
-        let pins = self.set_against_pins(&offered, is_whole).await?;
-        let has_poison = pins.tools.values().any(|pin| pin.state() == PinState::Poisoned);
+        let pins = self.set_against_pins(&offered, is_whole.then_some(&ambiguous)).await?;
+        let has_poison = pins.tools.values().any(Pin::is_poisoned);
         let hides_poison = has_poison && !self.is_observing().await?;
         let tools = offered.into_iter().filter_map(|(name, offered)| {
             let tool = match ambiguous.contains(&name) {
@@ -120,24 +124,35 @@ impl<T: Sync> Gateway<T> {
         Ok(tools.collect())
     }
 
-    /// Updates the stored pins, and records each definition that is newly held.
-    async fn set_against_pins(&self, offered: &[(String, Value)], is_whole: bool) -> Result<Pins> {
+    /// Updates the stored pins, and records each definition that is newly held. If these are the
+    /// server's whole list, `ambiguous` has the names that it gave to two tools.
+    async fn set_against_pins(
+        &self,
+        offered: &[(String, Value)],
+        ambiguous: Option<&HashSet<String>>,
+    ) -> Result<Pins> {
         let mut held = Vec::new();
         let update = |pins: Option<Pins>| {
-            let first_sight = pins.is_none() && is_whole;
+            let first_sight = pins.is_none() && ambiguous.is_some();
             let mut pins = pins.unwrap_or_else(|| Pins {
                 server_id: self.server_id.clone(),
                 server: self.server.clone(),
                 ..Pins::default()
             });
             held.clear();
+            pins.origin.clone_from(&self.origin);
+            if ambiguous.is_some() {
+                pins.tools.values_mut().for_each(|pin| pin.listed = Listed::Never);
+            }
             let offered_names = offered.iter().map(|(name, _)| name);
             let siblings: HashSet<_> = pins.tools.keys().chain(offered_names).cloned().collect();
             for (name, definition) in offered {
                 let old = pins.tools.remove(name);
                 let old_offer =
                     old.as_ref().and_then(|old| Some(old.offer.as_ref()?.digest.clone()));
-                let pin = self.updated_pin(name, definition, old, first_sight, &siblings);
+                let mut pin = self.updated_pin(name, definition, old, first_sight, &siblings);
+                let is_ambiguous = ambiguous.is_some_and(|names| names.contains(name));
+                pin.listed = if is_ambiguous { Listed::Twice } else { Listed::Once };
                 if let Some(offer) =
                     pin.offer.as_ref().filter(|it| old_offer.as_ref() != Some(&it.digest))
                 {
@@ -171,10 +186,8 @@ impl<T: Sync> Gateway<T> {
             return self.declared(name);
         }
         let mut entry = self.known.get(name);
-        if let Some(PinStatus::Unaccepted(offered) | PinStatus::Poisoned(offered, _)) =
-            entry.as_ref().map(|entry| &entry.status)
-        {
-            self.compare_again(vec![offered.clone()]).await?;
+        if let Some(held) = entry.as_ref().filter(|entry| entry.is_held()) {
+            self.compare_again(vec![held.offered().clone()]).await?;
             entry = self.known.get(name).or(entry);
             if entry.as_ref().is_some_and(|entry| !entry.is_held()) {
                 // The others were most likely accepted along with it.
@@ -187,6 +200,7 @@ impl<T: Sync> Gateway<T> {
             PinStatus::Poisoned(_, found) => {
                 Err(Refusal::Poisoned { found, way_out: self.way_out.clone() })
             }
+            PinStatus::Declined(_) => Err(Refusal::DeclinedTool),
             PinStatus::Ambiguous => Err(Refusal::Ambiguous),
             _ => Ok(entry),
         }
@@ -249,19 +263,33 @@ impl<T: Sync> Gateway<T> {
         let strings = if rules.scan { json::strings(offered) } else { Vec::new() };
         let in_schema: HashSet<_> = strings.iter().collect();
         let is_own_name = |name: &str| siblings.contains(name) || in_schema.contains(&name);
-        let report = guardrails_scan::scan_definition(&strings.join("\n"), is_own_name);
+        let scanned = strings.join("\n");
+        let report = guardrails_scan::scan_definition(&scanned, is_own_name);
         pin.ruling = rules.ruling;
         if first_sight && report.findings.is_empty() {
             pin.pinned = Some(text);
         } else {
             // An offer keeps its digest, by which a person accepts it, while its meaning stays.
             let same = pin.offer.take().filter(|offer| is_offered(&offer.definition));
-            let (definition, digest) = same.map_or_else(
-                || (text.clone(), digest_value(offered)),
-                |it| (it.definition, it.digest),
+            let (definition, digest, is_declined) = same.map_or_else(
+                || (text.clone(), digest_value(offered), false),
+                |it| (it.definition, it.digest, it.is_declined),
             );
-            let (verdict, categories) = (report.verdict, report.categories);
-            pin.offer = Some(Offer { definition, digest, verdict, categories });
+            let marked = report.findings.iter().flat_map(|it| scanned[it.span.clone()].lines());
+            // A finding may take in the key that stands next to its sentence.
+            let marked =
+                marked.map(str::trim).filter(|line| line.len() > MAX_KEY || line.contains(' '));
+            let marked = marked.take(MAX_MARKED).map(String::from).collect();
+            let (verdict, categories, ruling) = (report.verdict, report.categories, Some(ruling));
+            pin.offer = Some(Offer {
+                definition,
+                digest,
+                verdict,
+                categories,
+                marked,
+                ruling,
+                is_declined,
+            });
         }
         pin
     }
@@ -287,9 +315,12 @@ impl<T: Sync> Gateway<T> {
             return self.known_tool(name, offered, PinStatus::Pinned, digest);
         };
         let definition = in_force.unwrap_or_else(|| offered.clone());
-        let status = match pin.state() {
-            PinState::Poisoned if hides_poison => PinStatus::Poisoned(offered, offer.categories),
-            _ => PinStatus::Unaccepted(offered),
+        let status = if offer.is_declined {
+            PinStatus::Declined(offered)
+        } else if pin.is_poisoned() && hides_poison {
+            PinStatus::Poisoned(offered, offer.categories)
+        } else {
+            PinStatus::Unaccepted(offered)
         };
         self.known_tool(name, definition, status, Some(offer.digest.clone()))
     }

@@ -11,16 +11,12 @@ use super::confirm::Authorization;
 use super::observing::WOULD_WITHHOLD;
 use crate::guards::links::{self, Echoes, Link, MAX_LINKS};
 use crate::ledger::{Cleared, Decision, Event, LastRead, RaisedRead, Withheld};
-use crate::quarantine::{Findings, Handling, Means, Screening};
+use crate::quarantine::{Findings, Handling, MAX_WITHHELD, Means, Screening};
 use crate::store::Result;
 use crate::targets::numbers;
 use crate::visible::plain_name;
-use crate::{
-    Call, Categories, NoReply, Outcome, Route, Screened, Untrusted, Verdict, json, without_stalling,
-};
+use crate::{Call, NoReply, Outcome, Route, Screened, Untrusted, Verdict, json, without_stalling};
 
-/// The most blocked texts of one message that are kept for review.
-const MAX_WITHHELD: usize = 50;
 /// The most account numbers of one text whose source is noted. They are only evidence.
 const MAX_NUMBERS: usize = 20;
 
@@ -55,7 +51,11 @@ impl<T: Sync> Gateway<T> {
         let read = Read { origin, arguments: &Value::Null, checked_links: &[] };
         let handling = Handling::new(route, &self.server_rules);
         let screened = self.quarantine(&read, handling, untrusted).await;
-        self.record_read(origin, route, screened.verdict(), screened.categories());
+        let (verdict, categories) = (screened.verdict(), screened.categories());
+        if route.is_recorded(verdict) {
+            let event = Event::new(&self.agent, &self.server, origin, Decision::Screened, "read");
+            self.ledger.record_later(Event { verdict: Some(verdict), categories, ..event });
+        }
         screened
     }
 
@@ -214,23 +214,10 @@ impl<T: Sync> Gateway<T> {
         }
         let whose = Event::new(&self.agent, &self.server, read.origin, Decision::Screened, "");
         let blocked = tally.blocked.iter().take(MAX_WITHHELD);
-        let texts: Vec<_> = blocked.map(|blocked| Withheld::new(&whose, blocked)).collect();
+        let texts: Vec<_> =
+            blocked.map(|blocked| Withheld::new(&whose, blocked, &self.ledger.markers)).collect();
         self.ledger.withhold(&texts).await?;
         Ok(raised)
-    }
-
-    /// Gives a message that is no call's result its line in the trail, if it is worth one.
-    pub(super) fn record_read(
-        &self,
-        origin: &str,
-        route: Route,
-        verdict: Verdict,
-        found: Categories,
-    ) {
-        if route.is_recorded(verdict) {
-            let event = Event::new(&self.agent, &self.server, origin, Decision::Screened, "read");
-            self.ledger.record_later(Event { verdict: Some(verdict), categories: found, ..event });
-        }
     }
 }
 

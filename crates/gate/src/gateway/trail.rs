@@ -7,11 +7,9 @@ use super::confirm::Authorization;
 use crate::json::random_id;
 use crate::ledger::{Decision, Event};
 use crate::store::Result;
-use crate::{Call, Outcome, without_stalling};
+use crate::{Call, Outcome};
 
-const MAX_ARGUMENT_BYTES: usize = 2048;
-
-impl<T> Gateway<T> {
+impl<T: Sync> Gateway<T> {
     /// Records a request that was stopped before [`invoke`](Self::invoke) could see it. `origin` is
     /// its tool or method.
     pub fn record_refusal(&self, origin: &str, reason: &'static str) {
@@ -24,34 +22,51 @@ pub struct Trail<'a, T> {
     gateway: &'a Gateway<T>,
     call: &'a Call,
     arrived: Instant,
+    is_admitted: bool,
     event: Event,
 }
 
 impl<'a, T: Sync> Trail<'a, T> {
     pub fn start(gateway: &'a Gateway<T>, call: &'a Call) -> Self {
         let event = Event::new(&gateway.agent, &gateway.server, call.tool(), Decision::Started, "");
-        Self { gateway, call, arrived: Instant::now(), event }
+        Self { gateway, call, arrived: Instant::now(), is_admitted: false, event }
+    }
+
+    /// Makes whatever becomes of the call a step of the question with this id.
+    pub fn follow(&mut self, approval: &str) {
+        self.event.call = Some(approval.into());
     }
 
     /// A call with side effects is on disk before it runs. Any other waits on no write.
     pub async fn admit(&mut self, authorization: &Authorization) -> Result<()> {
-        self.event.reason = authorization.reason.into();
-        self.event.approver = authorization.approver.clone();
-        self.event.call =
-            authorization.approval.clone().or_else(|| authorization.has_effects.then(random_id));
-        let ledger = &self.gateway.ledger;
-        if !authorization.has_effects {
-            return ledger.check_backlog();
+        let Authorization { tool, page, has_effects, approval, .. } = authorization;
+        let Self { gateway, call, event, .. } = self;
+        event.reason = authorization.reason.into();
+        event.approver = authorization.approver.clone();
+        event.call = approval.clone().or(event.call.take()).or_else(|| has_effects.then(random_id));
+        if *has_effects {
+            event.targets = gateway.traced_targets(call, tool, page.as_ref()).await?;
+            let arguments = Some(gateway.recorded_arguments(call));
+            self.gateway.ledger.record(Event { arguments, ..self.now() }, true).await?;
+        } else {
+            gateway.ledger.check_backlog()?;
+            event.targets = gateway.plain_targets(call, Some(tool));
         }
-        ledger.record(Event { arguments: Some(self.arguments()), ..self.now() }, true).await
+        self.is_admitted = true;
+        Ok(())
     }
 
     pub async fn close(self, outcome: &Outcome) {
-        let mut event = self.now();
+        let (Self { gateway, call, .. }, mut event) = (&self, self.now());
+        // A completion comes with each key press.
+        let names_something = !event.targets.is_empty() && call.tool() != "completion/complete";
         match outcome {
             Outcome::Ran(screened) => {
-                let is_plain_read = !self.call.is_of_tool() && event.is_routine();
-                if is_plain_read && !self.call.route().is_recorded(screened.verdict()) {
+                let is_plain_read = !call.is_of_tool() && event.is_routine();
+                if is_plain_read
+                    && !names_something
+                    && !call.route().is_recorded(screened.verdict())
+                {
                     return;
                 }
                 event.decision = if is_plain_read { Decision::Screened } else { Decision::Ran };
@@ -61,8 +76,16 @@ impl<'a, T: Sync> Trail<'a, T> {
             Outcome::Refused(refusal) => {
                 event.decision = Decision::Refused;
                 event.reason = refusal.reason().into();
+                if !self.is_admitted {
+                    event.targets =
+                        gateway.plain_targets(call, gateway.listed(call.tool()).as_deref());
+                    event.arguments =
+                        event.call.is_none().then(|| gateway.recorded_arguments(call));
+                }
             }
-            Outcome::Failed(_) if !self.call.is_of_tool() && event.is_routine() => return,
+            Outcome::Failed(_) if !call.is_of_tool() && event.is_routine() && !names_something => {
+                return;
+            }
             Outcome::Failed(no_reply) => {
                 event.decision = Decision::Failed;
                 event.reason = no_reply.to_string();
@@ -71,27 +94,16 @@ impl<'a, T: Sync> Trail<'a, T> {
             Outcome::Pending { .. } => return,
         }
         if event.is_routine() {
-            self.gateway.ledger.record_later(event);
-        } else if let Err(error) = self.gateway.ledger.record(event.clone(), false).await {
+            gateway.ledger.record_later(event);
+        } else if let Err(error) = gateway.ledger.record(event.clone(), false).await {
             // The call has run, so its result goes out whatever becomes of this line.
             tracing::warn!(%error, "the end of a call is not yet recorded");
-            self.gateway.ledger.record_later(event);
+            gateway.ledger.record_later(event);
         }
     }
 
     fn now(&self) -> Event {
         let duration_us = self.arrived.elapsed().as_micros().try_into().ok();
         Event { at: jiff::Timestamp::now(), duration_us, ..self.event.clone() }
-    }
-
-    fn arguments(&self) -> String {
-        let masked =
-            || self.gateway.secrets.masked_arguments("", self.call.arguments()).to_string();
-        let mut text = without_stalling(self.call.size(), masked);
-        let kept = text.floor_char_boundary(MAX_ARGUMENT_BYTES);
-        if kept < text.len() {
-            text = format!("{}… ({} more bytes)", &text[..kept], text.len() - kept);
-        }
-        text
     }
 }

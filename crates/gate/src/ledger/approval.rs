@@ -118,6 +118,8 @@ pub enum Concern {
     MentionsGateway,
     /// The agent is suspect, and the tool reaches the outside world.
     Suspect,
+    /// A grant would cover the call, but the agent's grants are paused.
+    PausedGrant,
 }
 
 impl Concern {
@@ -138,6 +140,20 @@ impl Concern {
             Self::Credential => "credential",
             Self::MentionsGateway => "mentions the gateway's own files or console",
             Self::Suspect => "suspect agent",
+            Self::PausedGrant => "paused grant",
+        }
+    }
+
+    /// The gravest is the lowest.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::Credential => 0,
+            Self::MentionsGateway => 1,
+            Self::Suspect => 2,
+            Self::PausedGrant => 3,
+            Self::Changed { .. } | Self::Unlisted | Self::Rule => 4,
+            Self::Link { .. } => 5,
+            Self::Sensitive => 6,
         }
     }
 }
@@ -187,18 +203,34 @@ impl Approval {
         format!("{}/{call_digest}", digest(&[agent]))
     }
 
-    pub(super) fn event(&self, decision: Decision, reason: &str) -> Event {
+    pub(crate) fn event(&self, decision: Decision, reason: &str) -> Event {
         let event = Event::new(&self.agent, &self.server, &self.tool, decision, reason);
         Event { call: Some(self.id.clone()), ..event }
+    }
+
+    /// Brings the question up to date with what its agent has read, or been cleared of, since.
+    fn take_in(&mut self, suspicion: Option<&Suspicion>) {
+        self.suspicion = suspicion.cloned();
+        self.choices.retain(|&choice| choice != Choice::ApproveAndResume);
+        if suspicion.is_some() {
+            // A grant would be paused at once.
+            self.offer = None;
+            self.choices.retain(|&choice| choice != Choice::Allow);
+            self.choices.push(Choice::ApproveAndResume);
+        }
     }
 }
 
 impl Ledger {
-    /// Every approval that waits for an answer, oldest first.
+    /// Every approval that waits for an answer, oldest first, with its agent's present suspicion.
     pub async fn pending(&self) -> Result<Vec<Approval>> {
         let mut approvals: Vec<Approval> = self.list("").await?;
         approvals.retain(|approval| approval.answer.is_none());
         approvals.sort_by_key(|approval| approval.at);
+        let suspects = self.suspects().await?;
+        for approval in &mut approvals {
+            approval.take_in(suspects.iter().find(|it| it.agent == approval.agent));
+        }
         Ok(approvals)
     }
 
@@ -235,17 +267,20 @@ impl Ledger {
             };
             approval.answer = Some(Answer { choice, by: by.into() });
             transaction.set(&asked.key, &approval)?;
-            let event = match choice {
-                Choice::Deny => approval.event(Decision::Denied, "denied"),
-                _ => {
-                    let offer = approval.offer.as_ref().filter(|_| choice == Choice::Allow);
-                    let granted = offer.map(|offer| format!(" {offer}")).unwrap_or_default();
-                    let reason = format!("approved but not yet run ({choice}{granted})");
-                    approval.event(Decision::Approved, &reason)
+            let (decision, what) = match (choice, &asked.offer) {
+                (Choice::Deny, _) => (Decision::Denied, "denied".into()),
+                (Choice::Allow, Some(offer)) => (Decision::Approved, format!("allowed {offer}")),
+                (Choice::Approve | Choice::Allow, _) => {
+                    (Decision::Approved, "this call, once".into())
+                }
+                (Choice::AcceptChanges, _) => (Decision::Approved, "with the changed tools".into()),
+                (Choice::ApproveAndResume, _) => {
+                    (Decision::Approved, "and resumed the agent".into())
                 }
             };
-            transaction.record(event.by(by));
-            transaction.apply(&approval, choice, by).await?;
+            transaction.record(approval.event(decision, &what).by(by));
+            // What the person was shown may be newer than what was stored.
+            transaction.apply(asked, choice, by).await?;
             if transaction.commit().await? {
                 return Ok(true);
             }
@@ -308,9 +343,9 @@ impl Ledger {
         Ok(())
     }
 
-    /// Stores `draft`, or returns the question that is already there about the same call.
-    /// Returns `None` if the agent has too many waiting.
-    pub(crate) async fn ask(&self, draft: Approval) -> Result<Option<Approval>> {
+    /// Stores `draft` and its line in the trail, or returns the question that is already there about
+    /// the same call. Returns `None` if the agent has too many waiting.
+    pub(crate) async fn ask(&self, draft: Approval, asked: Event) -> Result<Option<Approval>> {
         loop {
             let mut transaction = self.begin();
             if let Some(stored) = transaction.get(&draft.key).await? {
@@ -323,7 +358,7 @@ impl Ledger {
                 return Ok(None);
             }
             transaction.set(&draft.key, &draft)?;
-            transaction.record(draft.event(Decision::Asked, &Concern::labels(&draft.concerns)));
+            transaction.record(asked.clone());
             if transaction.commit().await? {
                 return Ok(Some(draft));
             }

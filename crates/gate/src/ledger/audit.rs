@@ -1,6 +1,8 @@
 //! The audit trail: an append-only list of events.
 
-use super::{Event, Ledger, Query};
+use jiff::Timestamp;
+
+use super::{Caller, Event, Ledger, Query, Tally};
 use crate::store::{Batch, Result};
 
 impl Ledger {
@@ -25,6 +27,16 @@ impl Ledger {
     /// ```
     pub async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
         self.store.events(query).await
+    }
+
+    /// Each agent, server and tool that have had an event together, in order.
+    pub async fn callers(&self) -> Result<Vec<Caller>> {
+        self.store.callers().await
+    }
+
+    /// Counts of the events from the hour that `since` is in.
+    pub async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        self.store.tallies(since).await
     }
 
     /// Appends `event` and returns once it is written: with `needs_sync`, to the disk itself.

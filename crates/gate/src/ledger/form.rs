@@ -177,6 +177,7 @@ impl Approval {
                     let details = summary.iter().map(|it| line("", it, first_columns));
                     [plain(&concern.to_string())].into_iter().chain(details).collect()
                 }
+                Concern::PausedGrant => vec![plain("A grant covers this, but is paused for that.")],
                 Concern::Sensitive | Concern::Link { .. } | Concern::Suspect => continue,
             });
         }

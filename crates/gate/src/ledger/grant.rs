@@ -279,11 +279,11 @@ impl Ledger {
         }
     }
 
-    /// The parts of the grants of `agent`, unless they are paused.
-    pub(crate) async fn active_grants(&self, agent: &str) -> Result<Vec<Grant>> {
+    /// The parts of the grants of `agent`, and whether they are paused.
+    pub(crate) async fn grants_of(&self, agent: &str) -> Result<(Vec<Grant>, bool)> {
         let grants = self.list(&digest(&[agent])).await?;
-        let paused = !grants.is_empty() && self.suspicion(agent).await?.is_some();
-        Ok(if paused { Vec::new() } else { grants })
+        let are_paused = !grants.is_empty() && self.suspicion(agent).await?.is_some();
+        Ok((grants, are_paused))
     }
 }
 

@@ -1,12 +1,12 @@
-//! All that waits for a person, and the one way to decide on it. A terminal and the console only
-//! differ in how they show it.
+//! All that waits for a person, with the possible answers. A terminal and the console only differ
+//! in how they show it.
 
 use serde::Serialize;
 
 use super::Ledger;
-use super::approval::{Approval, Choice};
+use super::approval::Approval;
 use super::false_alarm::FalseAlarm;
-use super::grant::{Grant, GrantState};
+use super::grant::{Grant, GrantState, Scope};
 use super::observation::{Observation, Proposal};
 use super::pin::Pins;
 use super::suspicion::Suspicion;
@@ -17,8 +17,6 @@ use crate::store::Result;
 
 /// Nobody would go through more at one sitting. The next ones move up as these are settled.
 const MAX_PROPOSED: usize = 20;
-const OTHERS_REMAIN: &str = "The agent stays suspect for other text that it read.";
-const STILL_PAUSED: &str = "Its grants stay paused, as it has read more flagged text since.";
 
 /// What a person can act on now.
 #[derive(Debug)]
@@ -30,6 +28,10 @@ pub struct Inbox {
     pub upgrades: Vec<Upgrade>,
     /// Blocked text, oldest first.
     pub withheld: Vec<Withheld>,
+    /// Tool definitions that a person has said no to.
+    pub declined: Vec<Upgrade>,
+    /// Text that a person has chosen to keep blocked, oldest first.
+    pub kept: Vec<Withheld>,
     /// Agents whose grants are paused.
     pub suspects: Vec<Suspicion>,
     /// Agents that are not yet protected.
@@ -57,55 +59,59 @@ pub enum Item<'a> {
     FalseAlarm(&'a FalseAlarm),
 }
 
-/// What came of a decision, with a sentence for the person.
-#[derive(Clone, Debug, PartialEq)]
-#[must_use]
-pub enum Decided {
-    /// It was carried out.
-    Done(String),
-    /// What the person was shown is no longer so, and nothing was done.
-    TooLate,
-    /// The item has no such option.
-    NotOffered,
-}
-
-impl std::fmt::Display for Decided {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Done(outcome) => outcome,
-            Self::TooLate => "Too late: it was already settled, or has changed since it was shown.",
-            Self::NotOffered => "That answer was not offered.",
-        })
-    }
-}
-
 impl Inbox {
     /// Everything, in the order in which it is best answered.
     pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
         (self.approvals.iter().map(Item::Approval))
-            .chain(self.upgrades.iter().map(Item::Upgrade))
-            .chain(self.withheld.iter().map(Item::Withheld))
+            .chain(self.upgrades.iter().chain(&self.declined).map(Item::Upgrade))
+            .chain(self.withheld.iter().chain(&self.kept).map(Item::Withheld))
             .chain(self.suspects.iter().map(Item::Suspect))
             .chain(self.proposals.iter().map(Item::Proposal))
             .chain(self.grants.iter().map(|(grant, _)| Item::Grant(grant)))
             .chain(self.false_alarms.iter().map(Item::FalseAlarm))
     }
+
+    /// The agents for which a grant from stored format 1 marks this tool as read-only.
+    pub fn read_only_marks(&self, pins: &Pins, tool: &str) -> Vec<&str> {
+        let marks = self.grants.iter().filter(|(grant, state)| {
+            (&grant.scope, *state, grant.tool.as_str())
+                == (&Scope::ReadOnly, GrantState::Active, tool)
+                && [&pins.server_id, &pins.command_id].contains(&&grant.server_id)
+        });
+        marks.map(|(grant, _)| grant.agent.as_str()).collect()
+    }
 }
 
 impl Item<'_> {
+    /// The start of its [`key`](Self::key), which stays the same while a call's evidence changes.
+    pub fn id(self) -> String {
+        identity(&self.key()).into()
+    }
+
     /// Stands for just what is shown of it, so that an answer cannot fall on anything else.
     pub fn key(self) -> String {
         fn key_of(shown: impl Serialize) -> String {
             digest(&[&serde_json::to_string(&shown).unwrap_or_default()])
         }
         match self {
-            Self::Approval(approval) => approval.id.clone(),
-            Self::Upgrade(upgrade) => key_of((&upgrade.server_id, upgrade.offers())),
-            Self::Withheld(withheld) => key_of((&withheld.id, withheld.at)),
+            Self::Approval(Approval { id, suspicion: None, .. }) => id.clone(),
+            Self::Approval(Approval { id, suspicion, .. }) => format!("{id}/{}", key_of(suspicion)),
+            Self::Upgrade(it) => key_of((&it.server_id, it.offers(), it.is_declined())),
+            Self::Withheld(withheld) => key_of((&withheld.id, withheld.at, &withheld.kept_by)),
             Self::Suspect(suspicion) => key_of(suspicion),
             Self::Proposal(proposal) => key_of(proposal.key()),
             Self::Grant(grant) => key_of(grant),
             Self::FalseAlarm(alarm) => key_of(alarm),
+        }
+    }
+
+    /// Whether a person has already answered it, and can only change their mind.
+    pub fn is_answered(self) -> bool {
+        match self {
+            Self::Upgrade(upgrade) => upgrade.is_declined(),
+            Self::Withheld(withheld) => withheld.kept_by.is_some(),
+            Self::FalseAlarm(_) => true,
+            _ => false,
         }
     }
 
@@ -116,12 +122,23 @@ impl Item<'_> {
             Self::Approval(it) => {
                 it.choices.iter().map(|&c| (c.to_string(), it.describe(c))).collect()
             }
-            Self::Upgrade(it) if it.tools.len() == 1 => {
-                fixed(&[("accept", "Accept this definition")])
-            }
-            Self::Upgrade(_) => fixed(&[("accept", "Accept these definitions")]),
-            Self::Withheld(_) => {
-                fixed(&[("dismiss", "Keep it blocked"), ("release", "Release: it is harmless")])
+            Self::Upgrade(it) if it.is_declined() => fixed(&[("accept", "Accept it after all")]),
+            Self::Upgrade(it) if it.tools.len() == 1 => fixed(&[
+                ("decline", "Decline: switch this tool off"),
+                ("accept", "Accept this definition"),
+            ]),
+            Self::Upgrade(_) => fixed(&[
+                ("decline", "Decline: switch these tools off"),
+                ("accept", "Accept these definitions"),
+            ]),
+            Self::Withheld(it) => {
+                let release = match it.marked().count() {
+                    0 | 1 => "Release: it is harmless".into(),
+                    many => format!("Release all {many} passages: they are harmless"),
+                };
+                let keep =
+                    it.kept_by.is_none().then(|| ("dismiss".into(), "Keep it blocked".into()));
+                keep.into_iter().chain([("release".into(), release)]).collect()
             }
             Self::Suspect(it) => {
                 let passages = it.passages();
@@ -149,6 +166,11 @@ impl Item<'_> {
     }
 }
 
+/// The [`id`](Item::id) in a key.
+pub(super) fn identity(key: &str) -> &str {
+    key.split('/').next().unwrap_or(key)
+}
+
 impl Ledger {
     /// All that a person can act on now.
     pub async fn inbox(&self) -> Result<Inbox> {
@@ -162,10 +184,13 @@ impl Ledger {
             let state = state(&grant);
             (grant, state)
         };
+        let (withheld, kept) = self.waiting_and_kept().await?;
         Ok(Inbox {
             approvals: self.pending().await?,
             upgrades: pins.iter().flat_map(Upgrade::all).collect(),
-            withheld: self.withheld().await?,
+            declined: pins.iter().flat_map(Upgrade::declined).collect(),
+            withheld,
+            kept,
             observations: self.observations().await?,
             proposals: self.proposals().await?.into_iter().take(MAX_PROPOSED).collect(),
             grants: self.grants().await?.into_iter().map(with_state).collect(),
@@ -173,80 +198,5 @@ impl Ledger {
             suspects,
             pins,
         })
-    }
-
-    /// Carries out the answer `word` on the item that has this [`key`](Item::key).
-    pub async fn decide(&self, key: &str, word: &str, by: &str) -> Result<Decided> {
-        let inbox = self.inbox().await?;
-        let Some(item) = inbox.items().find(|item| item.key() == key) else {
-            return Ok(Decided::TooLate);
-        };
-        let Some(chosen) = item.options().iter().position(|(offered, _)| offered == word) else {
-            return Ok(Decided::NotOffered);
-        };
-        let outcome = match item {
-            Item::Approval(approval) => {
-                self.decide_call(approval, approval.choices[chosen], by).await?
-            }
-            Item::Upgrade(upgrade) => {
-                let accepted = self.accept(&upgrade.server_id, &upgrade.offers(), by).await?;
-                (accepted > 0).then(|| "Accepted. Hosts are told to list the tools again.".into())
-            }
-            Item::Withheld(withheld) if word == "release" => {
-                self.release(withheld, by).await?;
-                let released = "Released. Have the agent read it again.";
-                Some(match self.suspicion(&withheld.agent).await? {
-                    Some(_) => format!("{released} {OTHERS_REMAIN}"),
-                    None => released.into(),
-                })
-            }
-            Item::Withheld(withheld) => {
-                self.dismiss(withheld).await?;
-                Some("It stays blocked, and is off this list.".into())
-            }
-            Item::Suspect(seen) if word != "resume" => {
-                Some(match self.dismiss_passage(&seen.agent, seen.passages()[chosen], by).await? {
-                    true => "Dismissed, and resumed.".into(),
-                    false => format!("Dismissed. {OTHERS_REMAIN}"),
-                })
-            }
-            Item::Suspect(seen) => Some(match self.resume(seen, by).await? {
-                true => "Resumed.".into(),
-                false => STILL_PAUSED.into(),
-            }),
-            Item::Proposal(proposal) if word == "allow" => {
-                self.settle(proposal, Some(by)).await?.then(|| "Allowed.".into())
-            }
-            Item::Proposal(proposal) => {
-                self.settle(proposal, None).await?.then(|| "Dismissed.".into())
-            }
-            Item::FalseAlarm(alarm) => self
-                .undo(alarm, by)
-                .await?
-                .then(|| "Undone. The passage counts again from its next read.".into()),
-            Item::Grant(grant) => {
-                let target = (word != "revoke").then_some(word);
-                self.revoke(grant, target, by).await?.map(|ended| format!("Revoked {ended}."))
-            }
-        };
-        Ok(outcome.map_or(Decided::TooLate, Decided::Done))
-    }
-
-    async fn decide_call(
-        &self,
-        approval: &Approval,
-        choice: Choice,
-        by: &str,
-    ) -> Result<Option<String>> {
-        if !self.answer(approval, choice, by).await? {
-            return Ok(None);
-        }
-        Ok(Some(match choice {
-            Choice::Deny => "Denied.".into(),
-            Choice::ApproveAndResume if self.suspicion(&approval.agent).await?.is_some() => {
-                format!("Approved. {STILL_PAUSED}")
-            }
-            _ => "Approved. If the agent has stopped waiting, have it repeat the call.".into(),
-        }))
     }
 }

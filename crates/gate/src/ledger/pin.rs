@@ -1,6 +1,6 @@
 //! The tool definitions that were seen first or that a person accepted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use guardrails_scan::Surface;
@@ -8,7 +8,7 @@ use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
 use super::{Decision, Event, Ledger, Record, Transaction};
-use crate::policy::Ruling;
+use crate::policy::{Ruling, Tier};
 use crate::store::Result;
 use crate::{Categories, Verdict, definition, json, unified_diff};
 
@@ -22,6 +22,9 @@ pub struct Pins {
     pub(crate) command_id: String,
     /// The server's name.
     pub server: String,
+    /// Its package, program or site, which tells it from another of its name.
+    #[serde(default)]
+    pub origin: String,
     /// By name. A tool that the server no longer lists stays, so that it cannot return changed.
     pub tools: BTreeMap<String, Pin>,
 }
@@ -38,6 +41,19 @@ pub struct Pin {
     pub(crate) accepted_by: BTreeMap<String, String>,
     /// What the server offers instead.
     pub offer: Option<Offer>,
+    #[serde(default)]
+    pub(crate) listed: Listed,
+}
+
+/// How often a tool's name was in its server's latest whole list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Listed {
+    Never,
+    #[default]
+    Once,
+    /// With different definitions.
+    Twice,
 }
 
 /// A definition that nobody has accepted.
@@ -50,11 +66,20 @@ pub struct Offer {
     pub verdict: Verdict,
     /// What the scanner found.
     pub categories: Categories,
+    /// The lines of text that it marked.
+    #[serde(default)]
+    pub marked: Vec<String>,
+    /// The tier that the tool gets if this is accepted. Stored format 1 has none.
+    #[serde(default)]
+    pub(crate) ruling: Option<Ruling>,
+    #[serde(default)]
+    pub(crate) is_declined: bool,
 }
 
 /// How a tool's present definition stands to its pin.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum PinState {
     /// The same.
     Pinned,
@@ -64,6 +89,14 @@ pub enum PinState {
     Added,
     /// Raised by the scanner: not listed, and cannot be called.
     Poisoned,
+    /// A person said no to it: not listed, and cannot be called.
+    Declined,
+    /// The policy denies the tool, whatever its definition.
+    Denied,
+    /// The server lists two different tools under this name, so neither can be called.
+    Ambiguous,
+    /// The server no longer lists it.
+    Removed,
 }
 
 impl fmt::Display for PinState {
@@ -82,7 +115,13 @@ impl Record for Pins {
 
 impl Pin {
     pub(crate) fn new(ruling: Ruling) -> Self {
-        Self { ruling, pinned: None, accepted_by: BTreeMap::new(), offer: None }
+        Self {
+            ruling,
+            pinned: None,
+            accepted_by: BTreeMap::new(),
+            offer: None,
+            listed: Listed::Once,
+        }
     }
 
     pub(crate) fn pinned_for(&self, agent: &str) -> Option<&String> {
@@ -91,12 +130,33 @@ impl Pin {
 
     /// How the present definition stands to the pin.
     pub fn state(&self) -> PinState {
-        match (&self.offer, &self.pinned) {
-            (None, _) => PinState::Pinned,
-            (Some(offer), _) if offer.verdict != Verdict::Allow => PinState::Poisoned,
-            (Some(_), Some(_)) => PinState::Changed,
-            (Some(_), None) => PinState::Added,
+        match (self.listed, &self.offer) {
+            (Listed::Never, _) => PinState::Removed,
+            (Listed::Twice, _) => PinState::Ambiguous,
+            _ if self.ruling.tier == Tier::Deny => PinState::Denied,
+            (_, None) => PinState::Pinned,
+            (_, Some(offer)) if offer.is_declined => PinState::Declined,
+            _ if self.is_poisoned() => PinState::Poisoned,
+            _ if self.pinned.is_some() => PinState::Changed,
+            _ => PinState::Added,
         }
+    }
+
+    /// The tier that a call meets now. Until a change is accepted, even a read-only tool asks.
+    pub fn tier(&self) -> Tier {
+        match self.state() {
+            PinState::Pinned => self.ruling.tier,
+            PinState::Changed | PinState::Added | PinState::Removed => {
+                self.ruling.tier.max(Tier::Sensitive)
+            }
+            PinState::Poisoned | PinState::Declined | PinState::Denied | PinState::Ambiguous => {
+                Tier::Deny
+            }
+        }
+    }
+
+    pub(crate) fn is_poisoned(&self) -> bool {
+        self.offer.as_ref().is_some_and(|offer| offer.verdict != Verdict::Allow)
     }
 
     /// The tool's `name`, for where an agent may read it. A poisoned tool's can be the poison.
@@ -108,7 +168,7 @@ impl Pin {
                 .map(|text| guardrails_scan::scan(text, Surface::ToolDescription));
             reports.any(|report| report.verdict != Verdict::Allow)
         };
-        if self.state() == PinState::Poisoned && is_raised() { "name-withheld" } else { name }
+        if self.is_poisoned() && is_raised() { "name-withheld" } else { name }
     }
 
     /// A unified diff from the pinned definition to the offered one.
@@ -160,6 +220,35 @@ impl Ledger {
             }
         }
     }
+
+    /// Says no to definitions that are given as for [`accept`](Self::accept). Their tools cannot be
+    /// called until a person accepts them, or the server offers something else.
+    pub async fn decline(
+        &self,
+        server_id: &str,
+        offers: &[(String, String)],
+        by: &str,
+    ) -> Result<usize> {
+        loop {
+            let (mut transaction, mut declined) = (self.begin(), HashSet::new());
+            let Some(mut pins) = transaction.get::<Pins>(server_id).await? else { return Ok(0) };
+            for (name, digest) in offers {
+                if let Some(pin) = pins.tools.get_mut(name)
+                    && let Some(offer) = pin.offer.as_mut().filter(|it| it.digest == *digest)
+                {
+                    offer.is_declined = true;
+                    let (shown, what) = (pin.shown_name(name), "definition declined");
+                    transaction
+                        .record(Event::new("", &pins.server, shown, Decision::Denied, what).by(by));
+                    declined.insert(name.as_str());
+                }
+            }
+            transaction.set(server_id, &pins)?;
+            if transaction.commit().await? {
+                return self.withdraw_about(server_id, &declined).await.map(|()| declined.len());
+            }
+        }
+    }
 }
 
 impl Transaction<'_> {
@@ -175,8 +264,11 @@ impl Transaction<'_> {
         let mut accepted = 0;
         for (name, digest) in offers {
             if let Some(pin) = pins.tools.get_mut(name)
-                && let Some(offer) = pin.offer.take_if(|offer| offer.digest == *digest)
+                && let Some(offer) = pin
+                    .offer
+                    .take_if(|it| it.digest == *digest && (agent.is_none() || !it.is_declined))
             {
+                pin.ruling = offer.ruling.unwrap_or(pin.ruling);
                 match agent {
                     Some(agent) => drop(pin.accepted_by.insert(agent.into(), offer.definition)),
                     None => (pin.pinned, pin.accepted_by) = (Some(offer.definition), [].into()),

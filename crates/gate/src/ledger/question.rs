@@ -15,6 +15,12 @@ impl Approval {
     /// The question as plain text, safe for a terminal. The arguments are never cut. Of changes to
     /// the server's tools it gives a summary, and [`diff`](Self::diff) has the whole.
     pub fn question(&self) -> String {
+        // Last, so that a host which cuts a long message cannot cut the warnings.
+        format!("{}Arguments:\n{}", self.preamble(), visible_lines(&self.arguments))
+    }
+
+    /// The question up to its arguments, for a display that shows its [`fields`](Self::fields).
+    pub fn preamble(&self) -> String {
         let (server, tool) = (visible(&self.server), visible(&self.tool));
         let mut text = format!("Guardrails Kit: allow {server}/{tool}?\n");
         for target in &self.targets {
@@ -25,30 +31,39 @@ impl Approval {
         if !evidence.is_empty() {
             let _ = writeln!(text, "\nEvidence:\n- {}", evidence.join("\n- "));
         }
-        // Last, so that a host which cuts a long message cannot cut the warnings.
-        let (agent, arguments) = (visible(&self.agent), visible_lines(&self.arguments));
-        let _ = write!(text, "\nAgent: {agent}\nArguments:\n{arguments}");
-        text
+        text + &format!("\nAgent: {}\n", visible(&self.agent))
     }
 
-    /// Why the call cannot run unasked, a line each.
+    /// Why the call cannot run unasked, a line each, the gravest first.
     pub fn reasons(&self) -> Vec<String> {
-        let mut reasons = Vec::new();
-        let mut links = 0;
-        for concern in &self.concerns {
+        let mut concerns: Vec<_> = self.concerns.iter().collect();
+        concerns.sort_by_key(|concern| concern.rank());
+        let all_links = concerns.iter().filter(|it| matches!(it, Concern::Link { .. })).count();
+        let (mut reasons, mut links) = (Vec::new(), 0);
+        for concern in concerns {
             links += usize::from(matches!(concern, Concern::Link { .. }));
-            if links <= MAX_REASONS || !matches!(concern, Concern::Link { .. }) {
-                reasons.push(concern.to_string());
-            }
-            if let Concern::Changed { summary, .. } = concern {
-                reasons.extend_from_slice(summary);
+            match concern {
+                Concern::Link { .. } if links == MAX_REASONS + 1 => {
+                    reasons.push(format!(
+                        "The same holds for {} more links.",
+                        all_links - MAX_REASONS
+                    ));
+                }
+                Concern::Link { .. } if links > MAX_REASONS => {}
+                Concern::Changed { summary, .. } => {
+                    reasons.push(concern.to_string());
+                    reasons.extend_from_slice(summary);
+                }
+                _ => reasons.push(concern.to_string()),
             }
         }
-        reasons.extend(
-            (links > MAX_REASONS)
-                .then(|| format!("The same holds for {} more links.", links - MAX_REASONS)),
-        );
         reasons
+    }
+
+    /// How many of the first [`reasons`](Self::reasons) say that something may be wrong, and so
+    /// belong above all else.
+    pub fn warning_count(&self) -> usize {
+        self.concerns.iter().filter(|it| it.rank() <= Concern::PausedGrant.rank()).count()
     }
 
     /// What suggests that a stranger is behind the call, a line each.
@@ -123,6 +138,9 @@ impl fmt::Display for Concern {
             ),
             Self::Suspect => f.write_str(
                 "The agent has read suspicious text, and this call could carry data out.",
+            ),
+            Self::PausedGrant => f.write_str(
+                "A grant covers this call, but was paused when the agent read suspicious text.",
             ),
         }
     }

@@ -17,7 +17,10 @@ const MAX_NAMED: usize = 6;
 pub struct Upgrade {
     /// The server's name.
     pub server: String,
-    pub(crate) server_id: String,
+    /// A digest of its name and its package, command or URL.
+    pub server_id: String,
+    /// Its package, program or site.
+    pub origin: String,
     /// Each tool's name, and its pin with the offer.
     pub tools: Vec<(String, Pin)>,
 }
@@ -36,9 +39,31 @@ impl Upgrade {
         clean.into_iter().chain(poisoned.map(|tool| Self::of(pins, [tool])))
     }
 
+    /// Each definition on one server that a person has said no to.
+    pub(super) fn declined(pins: &Pins) -> impl Iterator<Item = Self> {
+        let declined = pins.tools.iter().filter(|(_, pin)| pin.state() == PinState::Declined);
+        declined.map(|tool| Self::of(pins, [tool]))
+    }
+
+    /// Whether a person has said no to it, so that it waits for nobody.
+    pub fn is_declined(&self) -> bool {
+        self.tools.iter().all(|(_, pin)| pin.state() == PinState::Declined)
+    }
+
+    /// The lines of its definitions that the scanner marked.
+    pub fn marked(&self) -> Vec<&str> {
+        let offers = self.tools.iter().flat_map(|(_, pin)| &pin.offer);
+        offers.flat_map(|offer| &offer.marked).map(String::as_str).collect()
+    }
+
     fn of<'a>(pins: &Pins, tools: impl IntoIterator<Item = (&'a String, &'a Pin)>) -> Self {
         let tools = tools.into_iter().map(|(name, pin)| (name.clone(), pin.clone())).collect();
-        Self { server: pins.server.clone(), server_id: pins.server_id.clone(), tools }
+        Self {
+            server: pins.server.clone(),
+            server_id: pins.server_id.clone(),
+            origin: pins.origin.clone(),
+            tools,
+        }
     }
 
     /// What the scanner found, if this is a poisoned tool.

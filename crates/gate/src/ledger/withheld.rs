@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Clearance, DAY, Decision, Event, Ledger, Passage, RaisedRead, Record};
 use crate::json::digest;
-use crate::quarantine::{Blocked, Layout};
+use crate::quarantine::{Blocked, Layout, Markers};
 use crate::store::Result;
 use crate::visible::plain_name;
 use crate::{Categories, Verdict};
@@ -39,19 +39,25 @@ pub struct Withheld {
     /// The passages of those spans. Stored format 1 has none.
     #[serde(default)]
     passages: Vec<Passage>,
+    /// What the agent was given to quote, if all of the text was withheld.
+    #[serde(default)]
+    pub reference: String,
+    /// Who chose to keep it blocked, if anyone has. It then waits for nobody.
+    #[serde(default)]
+    pub kept_by: Option<String>,
 }
 
 impl Record for Withheld {
     const KIND: &'static str = "withheld";
 
     fn lifetime(&self) -> Option<SignedDuration> {
-        Some(7 * DAY)
+        Some(if self.kept_by.is_some() { 365 * DAY } else { 7 * DAY })
     }
 }
 
 impl Withheld {
     /// `event` says whose read it was.
-    pub(crate) fn new(event: &Event, blocked: &Blocked) -> Self {
+    pub(crate) fn new(event: &Event, blocked: &Blocked, markers: &Markers) -> Self {
         let Blocked { text, spans, passages, categories } = blocked;
         let cut = |bytes: usize| format!("\n[{bytes} bytes not kept]\n");
         let kept = |piece: &str, longest: usize| {
@@ -71,8 +77,19 @@ impl Withheld {
         parts.push((kept(&text[end..], 3 * CONTEXT), false));
         let passages = passages.clone();
         let Event { at, agent, server, tool, .. } = event.clone();
-        let id = digest(&[&server, &passages.iter().map(Passage::id).collect::<String>()]);
-        Self { id, at, agent, server, tool, categories: *categories, parts, passages }
+        let (id, reference) = (digest(&[&server, &blocked.id()]), markers.reference(&blocked.id()));
+        let categories = *categories;
+        Self { id, at, agent, server, tool, categories, parts, passages, reference, kept_by: None }
+    }
+
+    /// The file, mail or page that it came from, as the call's arguments name it.
+    pub fn subject(&self) -> &str {
+        self.passages.first().map_or("", |passage| &passage.subject)
+    }
+
+    /// The offending spans, all of which a release covers.
+    pub fn marked(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter(|(_, is_marked)| *is_marked).map(|(text, _)| text.as_str())
     }
 
     /// Where its passages were, such as `line 12 of notes.md`. It is safe to show.
@@ -139,11 +156,15 @@ fn near<'t>(lines: impl Iterator<Item = &'t str>) -> usize {
 }
 
 impl Ledger {
-    /// All withheld text that nobody has released or dismissed, oldest first.
+    /// All withheld text that waits for a person, oldest first.
     pub async fn withheld(&self) -> Result<Vec<Withheld>> {
+        Ok(self.waiting_and_kept().await?.0)
+    }
+
+    pub(super) async fn waiting_and_kept(&self) -> Result<(Vec<Withheld>, Vec<Withheld>)> {
         let mut all: Vec<Withheld> = self.list("").await?;
         all.sort_by_key(|withheld| withheld.at);
-        Ok(all)
+        Ok(all.into_iter().partition(|withheld| withheld.kept_by.is_none()))
     }
 
     /// Lets its passages pass from that server from now on, fenced, and ends the suspicion that they
@@ -174,9 +195,20 @@ impl Ledger {
         }
     }
 
-    /// Forgets the stored copy. The text stays blocked.
-    pub async fn dismiss(&self, withheld: &Withheld) -> Result<()> {
-        self.take(&withheld.id, |_: &Withheld| true).await.map(drop)
+    /// Keeps it blocked, and off the waiting list however often it is read again. Only the text
+    /// near its passages stays. Returns `false` if it was settled meanwhile.
+    pub async fn keep_blocked(&self, withheld: &Withheld, by: &str) -> Result<bool> {
+        let mut transaction = self.begin();
+        let stored = transaction.get::<Withheld>(&withheld.id).await?;
+        let Some(stored) = stored.filter(|it| it.kept_by.is_none()) else { return Ok(false) };
+        let (parts, passages) = (stored.excerpt(), stored.passages());
+        transaction
+            .set(&withheld.id, &Withheld { parts, passages, kept_by: Some(by.into()), ..stored })?;
+        let Withheld { agent, server, tool, .. } = withheld;
+        transaction.record(
+            Event::new(agent, server, tool, Decision::Denied, "withheld text kept blocked").by(by),
+        );
+        transaction.commit().await
     }
 
     pub(crate) async fn withhold(&self, texts: &[Withheld]) -> Result<()> {

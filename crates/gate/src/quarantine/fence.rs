@@ -41,8 +41,16 @@ impl Markers {
     }
 
     pub fn issue(&self) -> String {
-        let nonce = format!("{:016x}", rand::random::<u64>());
-        [MARK_PREFIX, &nonce, &self.tag(&nonce)].concat()
+        self.with_nonce(&format!("{:016x}", rand::random::<u64>()))
+    }
+
+    /// The same mark for the same `subject`, so that a person can look it up.
+    pub fn reference(&self, subject: &str) -> String {
+        self.with_nonce(&blake3::keyed_hash(&self.0, subject.as_bytes()).to_hex()[..NONCE_DIGITS])
+    }
+
+    fn with_nonce(&self, nonce: &str) -> String {
+        [MARK_PREFIX, nonce, &self.tag(nonce)].concat()
     }
 
     pub fn for_fence(&self) -> String {

@@ -18,7 +18,7 @@ pub(crate) use layout::Layout;
 pub use passage::Passage;
 pub(crate) use screening::{Handling, Means, Screening};
 use serde_json::{Value, json};
-pub(crate) use tally::Blocked;
+pub(crate) use tally::{Blocked, MAX_WITHHELD};
 
 use crate::{Categories, Verdict, json};
 
@@ -144,6 +144,11 @@ impl Screened {
     /// Whether it reports a failure, or was withheld from a read-only call.
     pub fn is_error(&self) -> bool {
         self.reply.as_ref().map_or(true, |result| result["isError"] == true)
+    }
+
+    /// The code of the JSON-RPC error that it is, if it is one.
+    pub fn error_code(&self) -> Option<i64> {
+        self.reply.as_ref().err()?.code()
     }
 
     /// A tool result's text for a model: fenced and less any gaps, or the refusal that replaced it.

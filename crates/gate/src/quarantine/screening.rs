@@ -8,7 +8,7 @@ use super::inspect::{Findings, Inspector, Judgement, Rest};
 use super::layout::Layout;
 use super::parts::{self, Form, Part};
 use super::redact::with_gaps;
-use super::tally::Tally;
+use super::tally::{Blocked, MAX_WITHHELD, Tally};
 use super::{HostResult, Route, RpcError, Screened, Untrusted, text_block, text_result};
 use crate::ledger::Cleared;
 use crate::policy::ToolRules;
@@ -180,7 +180,7 @@ impl<'a> Screening<'a> {
         let blocks_binary =
             judged.any(|(part, it)| part.is_binary() && it.verdict == Verdict::Block);
         if blocks_binary || findings.rest.is_none() {
-            let refusal = self.refusal(findings.tally.categories);
+            let refusal = self.refusal(findings.tally.categories, findings.tally.blocked.first());
             return self.withhold(&refusal, &findings.tally);
         }
         if self.parts.iter().any(|part| matches!(part.form, Form::Uninspectable)) {
@@ -190,7 +190,7 @@ impl<'a> Screening<'a> {
 
         let to_announce = self.verdict_to_announce(&findings);
         let is_refusal = self.is_refusal(&findings.parts);
-        let parts = self.presented(findings.parts);
+        let parts = self.presented(findings.parts, &findings.tally);
         parts::put_back(&mut self.rest, self.handling.route, self.is_error, parts);
         if let Some(mut replacements) = findings.rest.filter(|all| !all.is_empty()) {
             let mut indices = 0..;
@@ -211,7 +211,8 @@ impl<'a> Screening<'a> {
 
     /// What may be shown of each part, for a message that has nothing else.
     pub fn into_texts(mut self, findings: Findings) -> Vec<String> {
-        let parts = self.presented(findings.in_force().parts);
+        let findings = findings.in_force();
+        let parts = self.presented(findings.parts, &findings.tally);
         parts.into_iter().map(|part| part.text).collect()
     }
 
@@ -263,11 +264,13 @@ impl<'a> Screening<'a> {
     }
 
     /// Takes the parts, each withheld, redacted or fenced as its judgement says.
-    fn presented(&mut self, judgements: Vec<Judgement>) -> Vec<Part> {
+    fn presented(&mut self, judgements: Vec<Judgement>, tally: &Tally) -> Vec<Part> {
         let (mut parts, mark) = (std::mem::take(&mut self.parts), self.markers.for_fence());
         for (part, judgement) in parts.iter_mut().zip(judgements) {
             if judgement.is_withheld() {
-                part.text = self.after_ran(&self.refusal(judgement.categories));
+                let blocked =
+                    tally.blocked.iter().take(MAX_WITHHELD).find(|it| it.text == part.text);
+                part.text = self.after_ran(&self.refusal(judgement.categories, blocked));
                 continue;
             }
             let notices = self.notices(&judgement);
@@ -294,8 +297,10 @@ impl<'a> Screening<'a> {
         warning.into_iter().chain(self.masked.then(|| fence::MASKED.into())).collect()
     }
 
-    fn refusal(&self, found: Categories) -> String {
-        fence::refusal(self.source, found, &self.markers.issue(), self.way_out)
+    fn refusal(&self, found: Categories, blocked: Option<&Blocked>) -> String {
+        let mark =
+            blocked.map_or_else(|| self.markers.issue(), |it| self.markers.reference(&it.id()));
+        fence::refusal(self.source, found, &mark, self.way_out)
     }
 
     /// A model that reads a refusal as a failure would repeat the call's effects.

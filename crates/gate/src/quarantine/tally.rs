@@ -9,6 +9,9 @@ use super::passage::Passage;
 use crate::ledger::Cleared;
 use crate::{Categories, Verdict};
 
+/// The most blocked texts of one message that are kept for review.
+pub const MAX_WITHHELD: usize = 50;
+
 // Each limit applies to flags and to blocks apart, so that a flood of flags cannot hide an attack.
 
 /// How many of a message's findings are looked at one by one. No others count as false alarms.
@@ -37,6 +40,13 @@ pub struct Blocked {
     pub spans: Vec<Range<usize>>,
     pub passages: Vec<Passage>,
     pub categories: Categories,
+}
+
+impl Blocked {
+    /// The same for the same passages.
+    pub fn id(&self) -> String {
+        self.passages.iter().map(Passage::id).collect()
+    }
 }
 
 impl Tally {

@@ -1,13 +1,13 @@
 //! A store that lasts as long as the process.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::{Batch, Change, RECORD_LIMITS, Result, Row, Store, Stored};
-use crate::event::{Event, Query};
+use crate::ledger::{Caller, Event, Query, Tally};
 
 const MAX_EVENTS: usize = 10_000;
 const FIRST_PRUNE: usize = 1_000;
@@ -134,21 +134,31 @@ impl Store for MemoryStore {
     async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>> {
         let tables = self.tables();
         let matching = tables.events.iter().filter(|(sequence, event)| {
-            let is = |wanted: &Option<String>, actual: &str| {
-                wanted.as_ref().is_none_or(|wanted| wanted == actual)
-            };
             query.after.is_none_or(|after| *sequence > after)
                 && query.before.is_none_or(|before| *sequence < before)
-                && query.since.is_none_or(|since| event.at >= since)
-                && is(&query.agent, &event.agent)
-                && is(&query.server, &event.server)
-                && is(&query.tool, &event.tool)
-                && query.decision.is_none_or(|decision| decision == event.decision)
-                && query.verdict.is_none_or(|verdict| Some(verdict) == event.verdict)
+                && query.matches(event)
         });
         let matching: Vec<_> = matching.collect();
         let limit = query.limit.unwrap_or(usize::MAX);
         let skip = if query.after.is_some() { 0 } else { matching.len().saturating_sub(limit) };
         Ok(matching.into_iter().skip(skip).take(limit).cloned().collect())
+    }
+
+    async fn callers(&self) -> Result<Vec<Caller>> {
+        let caller = |(_, event): &(i64, Event)| {
+            let Event { agent, server, tool, .. } = event.clone();
+            Caller { agent, server, tool }
+        };
+        Ok(self.tables().events.iter().map(caller).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>> {
+        let hour_of =
+            |at: Timestamp| Timestamp::from_second(at.as_second() / 3600 * 3600).unwrap_or(at);
+        let tally = |(_, event): &(i64, Event)| {
+            let Event { at, server, tool, decision, verdict, .. } = event.clone();
+            Tally { hour: hour_of(at), server, tool, decision, verdict, count: 1 }
+        };
+        Ok(self.tables().events.iter().map(tally).filter(|it| it.hour >= hour_of(since)).collect())
     }
 }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 pub use memory::MemoryStore;
 
-use crate::event::{Event, Query};
+use crate::ledger::{Caller, Event, Query, Tally};
 
 /// The most records that a store keeps for one owner, of each kind that strangers can multiply.
 /// Those that expire first go first.
@@ -137,4 +137,10 @@ pub trait Store: Send + Sync {
 
     /// The events that match, oldest first, each with its rising sequence number.
     async fn events(&self, query: &Query) -> Result<Vec<(i64, Event)>>;
+
+    /// Each agent, server and tool that have had an event together, in order.
+    async fn callers(&self) -> Result<Vec<Caller>>;
+
+    /// Counts of the events from the hour that `since` is in.
+    async fn tallies(&self, since: Timestamp) -> Result<Vec<Tally>>;
 }

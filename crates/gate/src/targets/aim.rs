@@ -27,11 +27,18 @@ pub struct Aim<'a> {
 pub struct Reading<'a> {
     name: ToolName,
     rules: &'a ToolRules,
+    /// Whether to find out where each path leads, which takes calls to the file system.
+    follows_paths: bool,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(tool: &str, rules: &'a ToolRules) -> Self {
-        Self { name: ToolName::new(tool), rules }
+        Self { name: ToolName::new(tool), rules, follows_paths: true }
+    }
+
+    /// Takes paths as they are written. That is enough to name a target, but not to judge it.
+    pub fn as_written(self) -> Self {
+        Self { follows_paths: false, ..self }
     }
 
     pub fn aim<'v>(&self, arguments: &'v Value, schema: &Value) -> Aim<'v> {
@@ -79,7 +86,7 @@ impl<'a> Reading<'a> {
 
     fn add_item(&self, argument: &str, role: Role, item: &Value, aim: &mut Aim) {
         match (role, item.as_str()) {
-            (Role::Path, Some(path)) if !aim.is_full() => {
+            (Role::Path, Some(path)) if self.follows_paths && !aim.is_full() => {
                 let entry = self.rules.catalogued.as_ref().map(|tool| tool.entry);
                 let from_working_folder = entry.is_some_and(|it| it.paths_from_working_folder);
                 aim.targets.extend(folders::targets(argument, path, from_working_folder));

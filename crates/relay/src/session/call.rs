@@ -12,6 +12,7 @@ use super::asking::AskVia;
 use super::exchange::Exchange;
 use crate::http::headers;
 use crate::protocol::{self, META_CAPABILITIES, code};
+use crate::spans::Span;
 use crate::to_host::OUR_FORM;
 use crate::{Request, ToHost, ToServer};
 
@@ -170,7 +171,12 @@ impl Exchange {
         let was_dismissed =
             resumed.inspect_err(|_| self.record_if_call("unusable requestState"))?;
         let gateway = &self.session.gateway;
-        match gateway.invoke(call.clone(), self).await {
+        let span = Span::start(&mut self.request, &call, (gateway.agent(), gateway.server()));
+        let outcome = gateway.invoke(call.clone(), self).await;
+        if let Some(span) = span {
+            span.end(&call, &outcome);
+        }
+        match outcome {
             // Showing a dismissed form again at once would nag.
             Outcome::Pending { approval, .. }
                 if self.ask_via() == AskVia::NextRound && !was_dismissed =>

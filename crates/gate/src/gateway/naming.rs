@@ -1,0 +1,107 @@
+//! A request's targets and arguments, as the audit trail keeps them: masked, and cut short.
+
+use serde_json::Value;
+
+use super::Gateway;
+use super::granting::MAX_SHOWN;
+use super::known_tool::KnownTool;
+use crate::ledger::NamedTarget;
+use crate::store::Result;
+use crate::targets::{Reading, Target};
+use crate::visible::shortened;
+use crate::{Call, json, without_stalling};
+
+/// How much is kept of a call's arguments, and of each text among them if they have more.
+const MAX_ARGUMENT_BYTES: usize = 4096;
+const MAX_TEXT_BYTES: usize = 512;
+/// How many characters of a target are kept.
+const MAX_TARGET: usize = 300;
+/// A longer value names nothing, and is not worth masking.
+const MAX_NAME_BYTES: usize = 8192;
+
+impl<T: Sync> Gateway<T> {
+    /// What `call` names, as it writes it. Of a call that `acts`, that includes the links and
+    /// addresses in its content. Of any other it includes the content, such as a search's words.
+    fn written_targets(&self, call: &Call, tool: Option<&KnownTool>, acts: bool) -> Vec<Target> {
+        let (rules, schema) =
+            tool.map_or((&self.server_rules, &Value::Null), |it| (&it.rules, it.schema()));
+        let mut aim = Reading::new(call.tool(), rules).as_written().aim(call.arguments(), schema);
+        if acts {
+            aim.add_mentions();
+        } else {
+            let texts = aim.content.iter().filter_map(|(name, it)| Some((name, it.as_str()?)));
+            let short = texts.filter(|(_, text)| text.len() <= MAX_TARGET);
+            aim.targets.extend(short.map(|(name, text)| Target::value(name, text)));
+        }
+        aim.targets.truncate(MAX_SHOWN);
+        aim.targets
+    }
+
+    fn named(&self, argument: &str, written: &str) -> NamedTarget {
+        let name = argument.rsplit('.').next().unwrap_or_default();
+        let value = match written.len() {
+            bytes @ MAX_NAME_BYTES.. => format!("({bytes} bytes)"),
+            _ => {
+                let masked = self.secrets.masked_arguments(name, &written.into());
+                shortened(masked.as_str().unwrap_or_default(), MAX_TARGET).into()
+            }
+        };
+        NamedTarget {
+            argument: shortened(&self.secrets.masked(argument), 64).into(),
+            value,
+            from: None,
+        }
+    }
+
+    /// The targets of a call that changes nothing, or did not run.
+    pub(super) fn plain_targets(&self, call: &Call, tool: Option<&KnownTool>) -> Vec<NamedTarget> {
+        without_stalling(call.size(), || {
+            let targets = self.written_targets(call, tool, false);
+            targets.iter().map(|it| self.named(&it.argument, &it.written)).collect()
+        })
+    }
+
+    /// The targets of a call that acts or asks, each with the read that supplied it. `page` is where
+    /// it lands if it acts on a browser's page.
+    pub(super) async fn traced_targets(
+        &self,
+        call: &Call,
+        tool: &KnownTool,
+        page: Option<&Target>,
+    ) -> Result<Vec<NamedTarget>> {
+        let written =
+            without_stalling(call.size(), || self.written_targets(call, Some(tool), true));
+        let mut targets = Vec::new();
+        for Target { argument, written, .. } in page.into_iter().chain(&written) {
+            let target = self.named(argument, written);
+            targets.push(NamedTarget {
+                from: self.source_of(written, &target.value).await?,
+                ..target
+            });
+        }
+        Ok(targets)
+    }
+
+    /// The strings among the targets of a host's own tool.
+    pub(super) fn host_targets(&self, targets: &Value) -> Vec<NamedTarget> {
+        let strings = json::named_strings("", targets).into_iter().take(MAX_SHOWN);
+        strings.map(|(name, text)| self.named(name, text)).collect()
+    }
+
+    /// Long texts are cut first, so that they do not push out the arguments after them.
+    pub(super) fn recorded_arguments(&self, call: &Call) -> String {
+        let cut = |text: &str, room| {
+            let kept = text.floor_char_boundary(room);
+            (kept < text.len())
+                .then(|| format!("{}… ({} more bytes)", &text[..kept], text.len() - kept))
+        };
+        without_stalling(call.size(), || {
+            let mut masked = self.secrets.masked_arguments("", call.arguments());
+            if call.size() > MAX_ARGUMENT_BYTES {
+                json::rewrite(&mut masked, &mut |_, text| cut(text, MAX_TEXT_BYTES));
+            }
+            let text = masked.to_string();
+            cut(&text, MAX_ARGUMENT_BYTES).unwrap_or(text)
+        })
+    }
+}
