@@ -177,6 +177,11 @@ fn hint(message: &str) -> Option<String> {
     if is_in("confirm fence scan mask_credentials withhold_whole hosts tools") {
         return Some(format!("; `{unknown}` belongs under [servers.NAME]"));
     }
+    if unknown == "servers" {
+        return Some(
+            "; an agent's `servers` belongs under a heading [agents.NAME] of its own".into(),
+        );
+    }
     let ranked = names.map(|name| (strsim::jaro_winkler(&unknown.to_lowercase(), name), name));
     let (_, nearest) =
         ranked.max_by(|a, b| a.0.total_cmp(&b.0)).filter(|(likeness, _)| *likeness > 0.7)?;

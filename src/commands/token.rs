@@ -28,7 +28,8 @@ pub fn run(Args { name: Name(name), approver }: Args) -> anyhow::Result<ExitCode
         false => ("agents", "to send as `Authorization: Bearer TOKEN`"),
     };
     let (key, digest) = (toml_edit::Key::new(&name), TokenDigest::of(&token).to_hex());
-    writeln!(io::stdout(), "\n[{table}.{key}]\ntoken_sha256 = [\"{digest}\"]")?;
+    // An entry in a list, since a policy can have any number of those under one name.
+    writeln!(io::stdout(), "\n[[{table}.{key}.credentials]]\nsha256 = \"{digest}\"")?;
     writeln!(io::stderr(), "\nThe token for {name}, {usage}. It is shown only now:\n{token}")?;
     Ok(ExitCode::SUCCESS)
 }

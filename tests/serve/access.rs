@@ -49,9 +49,13 @@ fn with_no_credentials_it_starts_and_says_how_to_make_a_token_that_then_works() 
     let [lines, said] = [made.stdout, made.stderr].map(|text| String::from_utf8(text).unwrap());
     let token = said.lines().last().unwrap();
     assert!(!lines.contains(token));
-    assert_ne!(lines, home.stdout(&["token", "build.bot@example.com"]));
-    let served = Served::start(&mut team::command(&home, &format!("{DESK}{lines}")));
-    assert_eq!(list(&served, token).message()["result"]["tools"].as_array().unwrap().len(), 5);
+    let again = home.run(&["token", "build.bot@example.com"]);
+    let [more, said] = [again.stdout, again.stderr].map(|text| String::from_utf8(text).unwrap());
+    assert_ne!(lines, more);
+    let served = Served::start(&mut team::command(&home, &format!("{DESK}{lines}{more}")));
+    for token in [token, said.lines().last().unwrap()] {
+        assert_eq!(list(&served, token).message()["result"]["tools"].as_array().unwrap().len(), 5);
+    }
 }
 
 #[test]
@@ -184,6 +188,8 @@ fn a_fault_in_the_policy_stops_it_with_the_cause() {
         (format!("{DESK}[agents.a]\ntoken_sha256 = ['grk_secret']"), "64 hex digits"),
         (format!("{DESK}[agents.a]\ntoken_sha256 = 'grk_secret'"), "token_sha256 = [\"DIGEST\"]"),
         (format!("{DESK}[agents.a]\ntoken_sha256 = ['{nothing}']"), "an empty token"),
+        (format!("{DESK}[[agents.a.credentials]]\nsha256 = 'grk_secret'"), "64 hex digits"),
+        (format!("{DESK}[[agents.a.credentials]]\nservers = []"), "a heading [agents.NAME]"),
         (format!("{DESK}[agents.a]\ntoken = 'grk_secret'"), "did you mean `token_sha256`"),
         (format!("{DESK}{}", ann.replace(".ann", ".'jwt:ann'")), "cannot be a name"),
         (format!("{DESK}{ann}{}", ann.replace("agents", "approvers")), "have the same token"),

@@ -34,7 +34,7 @@ impl Auth {
         let mut tokens = HashMap::new();
         for (name, agent) in &team.agents {
             let caller = Arc::new(Caller { agent: name.0.clone(), servers: agent.servers.clone() });
-            tokens.extend(agent.token_sha256.iter().map(|digest| (*digest, caller.clone())));
+            tokens.extend(agent.digests().into_iter().map(|digest| (digest, caller.clone())));
         }
         let jwt = team.jwt.clone().filter(|_| !team.no_auth);
         let jwt = jwt.map(|jwt| Verifier::start(jwt, team.settings.public_url.clone()));
@@ -114,8 +114,8 @@ fn scopes(jwt: &Jwt) -> Vec<&str> {
 /// Checks that each token has one holder, so that no agent is also an approver, and that every
 /// server in a `servers` list exists.
 fn check(team: &Team) -> anyhow::Result<()> {
-    let agents = team.agents.iter().map(|(name, a)| ("agents", name, &a.token_sha256));
-    let approvers = team.approvers.iter().map(|(name, a)| ("approvers", name, &a.token_sha256));
+    let agents = team.agents.iter().map(|(name, a)| ("agents", name, a.digests()));
+    let approvers = team.approvers.iter().map(|(name, a)| ("approvers", name, a.digests()));
     let mut holders = HashMap::new();
     for (table, name, digests) in agents.chain(approvers) {
         let holder = format!("[{table}.{}]", name.0);

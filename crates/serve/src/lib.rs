@@ -188,7 +188,7 @@ impl Team {
     /// The console's pages. Only approvers can sign in, even under `--no-auth`.
     fn console(&self, app: &App, address: SocketAddr) -> Router {
         let tokens = self.approvers.iter().flat_map(|(name, approver)| {
-            approver.token_sha256.iter().map(|digest| (*digest, name.0.clone()))
+            approver.digests().into_iter().map(|digest| (digest, name.0.clone()))
         });
         let tokens: HashMap<_, _> = tokens.collect();
         let approver = move |token: &str| tokens.get(&TokenDigest::of(token)).cloned();

@@ -37,8 +37,10 @@ pub enum Ask {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
-    #[serde(deserialize_with = "digests")]
-    pub token_sha256: Vec<TokenDigest>,
+    #[serde(default, deserialize_with = "digests")]
+    token_sha256: Vec<TokenDigest>,
+    #[serde(default)]
+    credentials: Vec<Credential>,
     /// The servers that it may use, if not all.
     pub servers: Option<BTreeSet<String>>,
 }
@@ -47,8 +49,33 @@ pub struct Agent {
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Approver {
-    #[serde(deserialize_with = "digests")]
-    pub token_sha256: Vec<TokenDigest>,
+    #[serde(default, deserialize_with = "digests")]
+    token_sha256: Vec<TokenDigest>,
+    #[serde(default)]
+    credentials: Vec<Credential>,
+}
+
+/// `[[agents.NAME.credentials]]` or `[[approvers.NAME.credentials]]`, as `token` prints it.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Credential {
+    sha256: TokenDigest,
+}
+
+impl Agent {
+    pub fn digests(&self) -> Vec<TokenDigest> {
+        joined(&self.token_sha256, &self.credentials)
+    }
+}
+
+impl Approver {
+    pub fn digests(&self) -> Vec<TokenDigest> {
+        joined(&self.token_sha256, &self.credentials)
+    }
+}
+
+fn joined(listed: &[TokenDigest], credentials: &[Credential]) -> Vec<TokenDigest> {
+    listed.iter().copied().chain(credentials.iter().map(|it| it.sha256)).collect()
 }
 
 /// `[jwt]`
@@ -100,7 +127,8 @@ impl TryFrom<String> for Name {
 }
 
 /// A token's SHA-256. Digests are compared instead of tokens, so timing reveals no token.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
 pub struct TokenDigest([u8; 32]);
 
 impl TokenDigest {
