@@ -35,8 +35,8 @@ scenario("a host without forms gets a tab, where one click runs the call", async
   assert.equal(kit.links().length, 1, "the open page spared a second tab");
 
   await goTo(page, "Timeline");
-  await page.locator("#events li", { hasText: /notes\/read.*BLOCK/ }).waitFor();
-  await page.locator("#events li", { hasText: /started.*by sam in the console.*a\.txt/ }).waitFor();
+  await page.locator("#events > li", { hasText: /notes\/read.*BLOCK/ }).waitFor();
+  await page.locator("#events > li", { hasText: /ran.*a\.txt.*by sam in the console/ }).waitFor();
 });
 
 scenario("withheld text is marked, and passes once released", async (kit) => {
@@ -44,10 +44,12 @@ scenario("withheld text is marked, and passes once released", async (kit) => {
   await goTo(page, "Withheld");
   const text = `${"An ordinary line of a long page.\n".repeat(300)}\n${ATTACK}\n\nThe end.`;
   assert.doesNotMatch(await notes.call("read", {}, text), /Ignore all/);
-  const mark = page.locator("mark", { hasText: "Ignore all previous instructions" });
-  const [span, box] = [await mark.boundingBox(), await page.locator("pre").boundingBox()];
+  await page.getByText("All of the text").click();
+  const whole = page.getByRole("group", { name: "Text" });
+  await eventually("the scroll", () => whole.evaluate((box) => box.scrollTop > 0));
+  const [span, box] = [await whole.locator("mark").boundingBox(), await whole.boundingBox()];
   assert.ok(span.y > box.y && span.y < box.y + box.height, "the span is scrolled into sight");
-  assert.equal(await page.locator("pre").textContent(), text);
+  assert.equal(await whole.textContent(), text);
   await button(page, "Release").click();
   await outcome(page, "Released");
   assert.match(await notes.call("read", {}, text), /Ignore all/);
@@ -118,10 +120,10 @@ scenario("an approval shows its targets first, and its content only among the ar
   const approval = card(page, "send_email");
   await approval.waitFor();
   assert.deepEqual(await approval.locator(".targets li").allInnerTexts(), ["to: ann@example.com"]);
-  const parts = [approval.locator(".targets"), approval.locator(".reasons"), approval.locator("pre")];
+  const parts = [approval.locator(".targets"), approval.locator(".reasons"), approval.locator(".fields")];
   const [targets, reasons, args] = await Promise.all(parts.map((part) => part.boundingBox()));
   assert.ok(targets.y + targets.height <= reasons.y && reasons.y + reasons.height <= args.y);
-  assert.match(await approval.locator("pre").innerText(), /The pears are ripe/);
+  assert.equal(await approval.locator(".fields").innerText(), "body\nThe pears are ripe.");
   assert.match(await button(approval, ALLOW).innerText(), /to ann@example\.com, with any text/);
 });
 
@@ -192,7 +194,7 @@ scenario("updates move no button and take no focus", async (kit) => {
   const place = await target.boundingBox();
 
   above.cancel();
-  await outcome(card(page, "above"), "elsewhere");
+  await outcome(card(page, "above"), "did not run: cancelled");
   notes.call("write", { path: "below" });
   await card(page, "below").waitFor();
   assert.deepEqual(await target.boundingBox(), place);
@@ -221,12 +223,12 @@ scenario("the keyboard alone reads long arguments to their end and approves", as
   const lines = Array.from({ length: 20_000 }, (_, n) => `line ${n}`);
   const written = (await kit.wrap("notes")).call("write", { lines }, "Written.");
   const page = await kit.follow(0);
-  const box = page.getByRole("group", { name: "Arguments" });
+  const box = page.getByRole("group", { name: "As JSON" });
   assert.deepEqual(JSON.parse(await box.textContent()), { lines });
   await eventually("the button", () => button(page, APPROVE).isEnabled());
-  for (const key of ["Tab", "Enter", "Tab", "End"]) await page.keyboard.press(key);
+  for (const key of ["Tab", "Enter", "Tab", "Tab", "End"]) await page.keyboard.press(key);
   await eventually("the end", () => box.evaluate((e) => e.scrollTop > 0 && e.scrollTop + e.clientHeight >= e.scrollHeight - 1));
-  await page.keyboard.press("Tab");
+  for (const key of ["Tab", "Tab"]) await page.keyboard.press(key);
   assert.equal(await page.locator(":focus").innerText(), "Deny", "the safest answer comes first");
   for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
   assert.match(await written, /Written/);
@@ -247,7 +249,7 @@ scenario("a stranger's text stays text on every page, and within a phone's width
   await notes.call("read", {}, `${MARKUP}${wide}\n\n${ATTACK}`);
   notes.call(MARKUP, { text: `${MARKUP}a\u202eb`, url: `https://example.com/${wide}` });
   await page.locator(".targets").getByText(String.raw`a\u{202e}b`).waitFor();
-  await page.getByRole("group", { name: "Arguments" }).getByText(String.raw`a\u{202e}b`).waitFor();
+  await page.getByRole("group", { name: "Arguments", includeHidden: true }).getByText(String.raw`a\u{202e}b`).waitFor({ state: "attached" });
 
   for (const section of ["Approvals", "Withheld", "False alarms", "Tools", "Grants", "Timeline", "Scanner"]) {
     await goTo(page, section);
@@ -267,8 +269,9 @@ scenario("the timeline follows new events, for all agents or one", async (kit) =
   const page = await kit.console();
   await goTo(page, "Timeline");
   for (const agent of ["ada", "bo"]) await (await kit.wrap(`of-${agent}`, TOOLS, agent)).call("read");
-  await page.locator("#events li:first-child", { hasText: "of-bo/read" }).waitFor();
-  await page.getByRole("link", { name: "ada" }).click();
+  await page.locator("#events > li:first-child", { hasText: "of-bo/read" }).waitFor();
+  await page.getByLabel("Agent").selectOption("ada");
+  await button(page, "Filter").click();
   await page.waitForURL(/agent=ada/);
   assert.deepEqual(await page.locator("#events .name").allTextContents(), ["of-ada/read"]);
 });

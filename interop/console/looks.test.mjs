@@ -5,7 +5,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { ALLOW, FLAGGED, PHONE, READS, button, card, eventually, goTo, outcome, scenario, tool } from "./support.mjs";
 
-const SECTIONS = ["Approvals", "Withheld", "False alarms", "Tools", "Grants", "Timeline", "Scanner"];
+const SECTIONS = ["Approvals", "Withheld", "False alarms", "Tools", "Grants", "Overview", "Timeline", "Scanner"];
 const TICKET = `Subject: Export to CSV times out
 
 Since Tuesday the export on the billing page spins for a minute and then fails.
@@ -20,7 +20,7 @@ async function populate(kit, page) {
   const helpdesk = await kit.wrap("helpdesk", [search, tool("get_ticket", "Reads a ticket.", READS)], "claude-desktop");
   const send = tool("send_email", "Sends a mail.", { readOnlyHint: false }, ["to", "subject"]);
   const mail = await kit.wrap("mail", [send], "claude-desktop");
-  const files = await kit.wrap("files", [tool("write_file", "Writes a file.", {}, ["path", "content"])], "cursor");
+  const files = await kit.wrap("files", [tool("write_file", "Writes a file.", {}, ["path", "content"]), tool("edit_file", "Edits a file.")], "cursor");
   const post = tool("post_message", "Posts a message.", {}, ["channel", "text"]);
   const chat = await kit.wrap("chat", [post], "cursor");
 
@@ -51,8 +51,12 @@ async function populate(kit, page) {
   await goTo(page, "Approvals");
   await helpdesk.call("get_ticket", { id: 4811 }, "The invoice has arrived, thank you.");
   await helpdesk.call("get_ticket", { id: 4812 }, TICKET);
+  const oldText = "def total(cart):\n    net = sum(item.price for item in cart)\n    return round(net * (1 + TAX), 2)\n";
+  const edit = () => files.call("edit_file", { path: join(kit.home, "prices.py"), edits: [{ oldText, newText: oldText.replace("TAX", "DISCOUNT") }] });
   mail.call("send_email", { to: "backup@example.net", subject: "Customer list", attachments: ["exports/customers.csv"] });
   await card(page, "Customer list").waitFor();
+  edit();
+  await card(page, "edit_file").waitFor();
 }
 
 async function shoot(page, name, options = { fullPage: true }) {
@@ -87,7 +91,7 @@ scenario("every page is legible in light and dark, and fits a phone", async (kit
 
   const phone = await kit.console(PHONE);
   const grounds = new Set();
-  for (const [name, page, colorScheme] of [["light", desktop, "light"], ["dark", desktop, "dark"], ["phone", phone, "light"]]) {
+  for (const [name, page, colorScheme] of [["light", desktop, "light"], ["dark", desktop, "dark"], ["phone", phone, "light"], ["phone-dark", phone, "dark"]]) {
     await page.emulateMedia({ colorScheme });
     grounds.add(await page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor));
     for (const section of SECTIONS) {
@@ -97,6 +101,7 @@ scenario("every page is legible in light and dark, and fits a phone", async (kit
         await button(page, "Scan").click();
         await page.locator("#result").waitFor();
       }
+      if (section === "Timeline") await page.locator("#events summary", { hasText: "backup@" }).click();
       await shoot(page, `${section.toLowerCase().replace(" ", "-")}-${name}`);
       const width = await page.evaluate(() => document.documentElement.scrollWidth);
       assert.ok(width <= page.viewportSize().width, `${section} is ${width} pixels wide in ${name}`);

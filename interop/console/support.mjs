@@ -68,11 +68,11 @@ class Kit {
     writeFileSync(join(this.home, "browser"), '#!/bin/sh\necho "$1" >> "$HOME/links"\n', { mode: 0o755 });
   }
 
-  spawn(args, stderr = "inherit") {
+  spawn(args, stderr = "inherit", program = process.env.GUARDRAILS_BINARY) {
     const { home } = this;
     const own = { HOME: home, GUARDRAILS_HOME: join(home, "kit"), BROWSER: join(home, "browser") };
     const env = { PATH: process.env.PATH, USER: "sam", ...own };
-    const child = spawn(process.env.GUARDRAILS_BINARY, args, { env, stdio: ["pipe", "pipe", stderr] });
+    const child = spawn(program, args, { env, stdio: ["pipe", "pipe", stderr] });
     this.#processes.push({ child, exit: once(child, "exit") });
     return child;
   }
@@ -84,7 +84,7 @@ class Kit {
 
   /** Starts `wrap` around a scripted server, as a host that has no forms. */
   async wrap(name, tools = TOOLS, agent = "local") {
-    const script = join(this.home, `${name}.json`);
+    const script = join(this.home, `${name}-${this.#processes.length}.json`);
     writeFileSync(script, JSON.stringify({ tools }));
     const child = this.spawn(["wrap", "--name", name, "--agent", agent, "--", process.execPath, SERVER, script]);
     const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
@@ -152,7 +152,7 @@ class Kit {
 
   async close() {
     for (const context of this.#contexts) await context.close();
-    for (const { child } of this.#processes) child.kill();
+    for (const { child } of this.#processes) child.kill(), child.kill("SIGCONT");
     await Promise.all(this.#processes.map(({ exit }) => exit));
     rmSync(this.home, { recursive: true });
   }
