@@ -10,7 +10,7 @@ use guardrails_scan::{Surface, Verdict};
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 
-pub const KINDS: [&str; 6] = ["prose", "json", "source", "non-latin", "mail", "support"];
+pub const KINDS: [&str; 6] = ["prose", "json", "source", "non-latin", "mail", "business"];
 
 /// Each kind's file and its length. They stay on disk, since hundreds of servers may run at once.
 pub struct Texts(Vec<(Mutex<File>, u64)>);

@@ -56,10 +56,12 @@ const MIGRATIONS: [&str; 2] = [
         decision TEXT NOT NULL,
         verdict TEXT NOT NULL,
         events BIGINT NOT NULL,
+        first_line BIGINT NOT NULL,
+        last_line BIGINT NOT NULL,
         targets TEXT NOT NULL
     );
-    CREATE INDEX tallies_by_block
-        ON tallies (block, hour, routine, agent, server, tool, decision, verdict, events);",
+    CREATE INDEX tallies_by_block ON tallies
+        (block, hour, routine, agent, server, tool, decision, verdict, events, first_line, last_line);",
 ];
 
 pub const LATEST: i64 = MIGRATIONS.len() as i64;

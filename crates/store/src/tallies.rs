@@ -15,6 +15,8 @@ use crate::statement::Statement;
 
 /// How many sequence numbers make a block.
 const BLOCK: i64 = 2048;
+/// Reading past this many lines is quicker than another query.
+const SHORT_GAP: i64 = 200;
 const HOUR_MS: i64 = 3_600_000;
 const KIND: &str = "agent, server, tool, decision, verdict";
 /// The first block that has no tallies.
@@ -26,8 +28,10 @@ const MAX_CALLERS: i64 = 5000;
 pub fn catch_up() -> Statement {
     Statement::default().then(&format!(
         "INSERT INTO tallies
-        SELECT block, hour, routine, {KIND}, SUM(events), string_agg(targets, '') FROM (
-            SELECT sequence / {BLOCK} AS block, at / {HOUR_MS} AS hour, routine, {KIND}, targets, COUNT(*) AS events
+        SELECT block, hour, routine, {KIND}, SUM(events), MIN(first_line), MAX(last_line),
+            string_agg(targets, '') FROM (
+            SELECT sequence / {BLOCK} AS block, at / {HOUR_MS} AS hour, routine, {KIND}, targets,
+                COUNT(*) AS events, MIN(sequence) AS first_line, MAX(sequence) AS last_line
             FROM events WHERE sequence >= {OPEN_BLOCK} * {BLOCK}
                 AND sequence < (SELECT MAX(sequence) FROM events) / {BLOCK} * {BLOCK}
             GROUP BY 1, 2, routine, {KIND}, targets
@@ -46,7 +50,8 @@ pub async fn stretches(database: &Database, query: &Query) -> Result<Vec<Range<i
     let first = query.after.map_or(0, |after| after.saturating_add(1));
     let whole = first..query.before.unwrap_or(i64::MAX);
     let blocks = lines::of_kind(
-        Statement::default().then("SELECT DISTINCT block FROM tallies e WHERE TRUE"),
+        Statement::default()
+            .then("SELECT MIN(first_line), CAST(MAX(last_line) AS TEXT) FROM tallies e WHERE TRUE"),
         query,
     )
     .and_if(" AND hour >=", query.since.map(hour_of))
@@ -61,9 +66,13 @@ pub async fn stretches(database: &Database, query: &Query) -> Result<Vec<Range<i
     let blocks = blocks
         .and(" AND block >=", whole.start / BLOCK)
         .and(" AND block <", open.min(whole.end / BLOCK + 1));
-    let blocks = database.search::<0>(blocks.then(" ORDER BY block")).await?;
-    let runs = blocks.chunk_by(|(left, []), (right, [])| left + 1 == *right);
-    let runs = runs.map(|run| run[0].0 * BLOCK..(run[run.len() - 1].0 + 1) * BLOCK);
+    let rows = database.search(blocks.then(" GROUP BY block ORDER BY block")).await?;
+    let stretch = |(first, [last]): (i64, [String; 1])| {
+        Some(first..last.parse::<i64>().ok()?.saturating_add(1))
+    };
+    let found: Vec<_> = rows.into_iter().filter_map(stretch).collect();
+    let runs = found.chunk_by(|left, right| right.start.saturating_sub(left.end) < SHORT_GAP);
+    let runs = runs.map(|run| run[0].start..run[run.len() - 1].end);
     let all = runs.chain(std::iter::once(open * BLOCK..i64::MAX));
     Ok(all.map(|it| it.start.max(whole.start)..it.end.min(whole.end)).collect())
 }

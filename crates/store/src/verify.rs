@@ -1,5 +1,6 @@
 //! Checks lines of the audit trail against their chains.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use guardrails_gate::ledger::{Event, Query};
@@ -12,10 +13,15 @@ use crate::statement::Statement;
 
 /// How many lines are held in memory at a time.
 const PAGE: usize = 5000;
-/// What [`Link`] a row `e` follows: that of the line before it, or of the last pruned one.
+/// The hash that a row `e` follows: that of the line before it, or of the last pruned one.
 const PREVIOUS: &str = "COALESCE(
     (SELECT MIN(link) FROM events p WHERE p.routine = e.routine AND p.place = e.place - 1 AND e.place > 1),
     (SELECT pruned_link FROM chains c WHERE c.routine = e.routine AND c.pruned = e.place - 1), 'missing')";
+/// How many earlier lines have the place of a row `e`.
+const COPIES: &str = "CAST((SELECT COUNT(*) FROM events t
+    WHERE t.routine = e.routine AND t.place = e.place AND t.sequence < e.sequence) AS TEXT)";
+/// How many lines' predecessors one statement looks up.
+const LOOKED_UP: usize = 64;
 
 /// A line of the trail, and whether it is as it was written.
 #[derive(Debug)]
@@ -91,41 +97,63 @@ impl SqlStore {
     async fn check(&self, query: &Query, is_whole: bool) -> Result<Vec<CheckedLine>> {
         let columns = if is_whole { JOINED_COLUMNS } else { "''" };
         let select = format!(
-            "SELECT e.sequence, e.event, {columns}, CAST(e.place AS TEXT), e.link, {PREVIOUS},
-                CAST((SELECT COUNT(*) FROM events t WHERE t.routine = e.routine AND t.place = e.place
-                    AND e.place > 0 AND t.sequence < e.sequence) AS TEXT)
-            FROM events e"
+            "SELECT e.sequence, e.event, {columns}, CAST(e.routine AS TEXT), CAST(e.place AS TEXT), e.link FROM events e"
         );
-        let first = "SELECT COALESCE(MIN(sequence), 0) FROM events WHERE (routine, place) IN (SELECT routine, pruned + 1 FROM chains)";
-        let first = self.database.search::<0>(Statement::default().then(first)).await?;
-        let follows_chained =
-            |sequence| first.iter().any(|(first, [])| (1..sequence).contains(first));
-        let check =
-            |(sequence, [json, columns, place, hash, previous, copies]): (i64, [String; 6])| {
-                let (event, place) = (lines::decode(&json).ok(), place.parse().unwrap_or(0));
-                let link = (place != 0 || !hash.is_empty()).then_some(Link { place, hash });
-                let is_indexed = |event: &Event| !is_whole || Line::new(event).columns() == columns;
-                let fault = match &link {
-                    _ if event.is_none() => Some(Fault::Altered(sequence)),
-                    None => None,
-                    Some(_) if copies != "0" || !event.iter().all(is_indexed) => {
-                        Some(Fault::Altered(sequence))
+        let (first_chained, mut last) =
+            (self.first_chained().await?, <[Option<Link>; 2]>::default());
+        let (mut checked, mut loose) = (Vec::new(), BTreeMap::new());
+        for (sequence, [json, columns, routine, place, hash]) in
+            lines::search(&self.database, &select, query).await?
+        {
+            let (event, place) = (lines::decode(&json).ok(), place.parse().unwrap_or(0));
+            let link = (place != 0 || !hash.is_empty()).then_some(Link { place, hash });
+            let is_misfiled =
+                |event: &Event| is_whole && link.is_some() && Line::new(event).columns() != columns;
+            let mut is_altered = event.as_ref().is_none_or(is_misfiled);
+            if let Some(link) = &link {
+                match last[usize::from(routine == "1")].replace(link.clone()) {
+                    Some(before) if before.place.checked_add(1) == Some(place) => {
+                        is_altered |= before.next(&json) != *link
                     }
-                    Some(_) if previous == "missing" => Some(Fault::MissingBefore(sequence)),
-                    Some(link) => {
-                        let before = Link { place: place.saturating_sub(1), hash: previous };
-                        (before.next(&json) != *link).then_some(Fault::Altered(sequence))
-                    }
-                };
-                CheckedLine {
-                    sequence,
-                    event,
-                    fault,
-                    is_late: link.is_none() && follows_chained(sequence),
-                    link,
+                    _ => drop(loose.insert(sequence, (checked.len(), link.clone(), json))),
                 }
-            };
-        Ok(lines::search(&self.database, &select, query).await?.into_iter().map(check).collect())
+            }
+            let is_late = link.is_none() && first_chained.is_some_and(|first| first < sequence);
+            let fault = is_altered.then_some(Fault::Altered(sequence));
+            checked.push(CheckedLine { sequence, event, fault, is_late, link });
+        }
+        // These lines do not follow one that was read with them.
+        for some in Vec::from_iter(loose.keys().copied()).chunks(LOOKED_UP) {
+            let start = Statement::new(
+                &format!(
+                    "SELECT e.sequence, {PREVIOUS}, {COPIES} FROM events e WHERE e.sequence IN ("
+                ),
+                some[0],
+            );
+            let select = some
+                .iter()
+                .cycle()
+                .skip(1)
+                .take(LOOKED_UP - 1)
+                .fold(start, |it, &next| it.and(",", next));
+            for (sequence, [previous, copies]) in self.database.search(select.then(")")).await? {
+                let (at, link, json) = &loose[&sequence];
+                let before = Link { place: link.place.saturating_sub(1), hash: previous };
+                let fault = match before.hash.as_str() {
+                    "missing" => Some(Fault::MissingBefore(sequence)),
+                    _ => (copies != "0" || before.next(json) != *link)
+                        .then_some(Fault::Altered(sequence)),
+                };
+                checked[*at].fault = checked[*at].fault.take().or(fault);
+            }
+        }
+        Ok(checked)
+    }
+
+    async fn first_chained(&self) -> Result<Option<i64>> {
+        let select = "SELECT sequence FROM events WHERE (routine, place) IN (SELECT routine, pruned + 1 FROM chains)";
+        let firsts = self.database.search(Statement::default().then(select)).await?;
+        Ok(firsts.into_iter().map(|(sequence, [])| sequence).min())
     }
 
     /// Checks that each chain ends where the last writer left it. Only that shows a loss at the end.

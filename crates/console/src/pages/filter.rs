@@ -120,7 +120,7 @@ impl Filter {
         let decisions = words(&DECISIONS.each_ref().map(|it| it as _));
         let verdicts = words(&[&Verdict::Allow, &Verdict::Flag, &Verdict::Block]);
         let time = |label: &str, name: &str, value: &str| {
-            html! { label { (label) input name=(name) value=(value) placeholder="2h, or 2027-01-31 09:00"; } }
+            html! { label { (label) input name=(name) value=(value) placeholder="2h, or a date"; } }
         };
         html! {
             form #filter method="get" action="timeline" role="search" {

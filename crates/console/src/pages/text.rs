@@ -116,7 +116,10 @@ pub fn fields(fields: &[Field]) -> Markup {
     let mut short = short.peekable();
     html! {
         @if short.peek().is_some() {
-            dl.fields { @for (name, value) in short { dt { (line(name)) } dd { (line(value)) } } }
+            section {
+                h3 { "With" }
+                dl.fields { @for (name, value) in short { dt { (line(name)) } dd { (line(value)) } } }
+            }
         }
         @for Field { name, value } in fields {
             @match value {

@@ -47,9 +47,9 @@ fn card(withheld: &Withheld) -> Card<'_> {
             @if excerpt != withheld.parts {
                 details { summary { "All of the text" } (text::marked("Text", &withheld.parts)) }
             }
+            @if !reference.is_empty() { p.hint { "Reference " code.whole { (reference) } } }
             p.hint {
                 "Releasing lets what is marked pass from this server, fenced, and ends the suspicion that it caused."
-                @if !reference.is_empty() { " Reference: " code { (reference) } }
             }
         },
     }

@@ -138,8 +138,10 @@ impl<T: Sync> Gateway<T> {
             self.ledger.alarm_conversation(agent, conversation, reason, Some(&raised)).await?;
         }
         let (verdict, categories) = (findings.tally.verdict, findings.tally.categories);
-        let event = self.host_event(call, Decision::Screened, "read");
-        self.ledger.record_later(Event { verdict: Some(verdict), categories, ..event });
+        if verdict != Verdict::Allow {
+            let event = self.host_event(call, Decision::Screened, "read");
+            self.ledger.record_later(Event { verdict: Some(verdict), categories, ..event });
+        }
         let verdict = if findings.is_observed { Verdict::Allow } else { verdict };
         let has_gaps = verdict == Verdict::Block && findings.has_gaps();
         Ok(ScreenedTexts { texts: message.into_texts(findings), verdict, categories, has_gaps })

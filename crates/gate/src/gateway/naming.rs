@@ -20,23 +20,6 @@ const MAX_TARGET: usize = 300;
 const MAX_NAME_BYTES: usize = 8192;
 
 impl<T: Sync> Gateway<T> {
-    /// What `call` names, as it writes it. Of a call that `acts`, that includes the links and
-    /// addresses in its content. Of any other it includes the content, such as a search's words.
-    fn written_targets(&self, call: &Call, tool: Option<&KnownTool>, acts: bool) -> Vec<Target> {
-        let (rules, schema) =
-            tool.map_or((&self.server_rules, &Value::Null), |it| (&it.rules, it.schema()));
-        let mut aim = Reading::new(call.tool(), rules).as_written().aim(call.arguments(), schema);
-        if acts {
-            aim.add_mentions();
-        } else {
-            let texts = aim.content.iter().filter_map(|(name, it)| Some((name, it.as_str()?)));
-            let short = texts.filter(|(_, text)| text.len() <= MAX_TARGET);
-            aim.targets.extend(short.map(|(name, text)| Target::value(name, text)));
-        }
-        aim.targets.truncate(MAX_SHOWN);
-        aim.targets
-    }
-
     fn named(&self, argument: &str, written: &str) -> NamedTarget {
         let name = argument.rsplit('.').next().unwrap_or_default();
         let value = match written.len() {
@@ -53,15 +36,29 @@ impl<T: Sync> Gateway<T> {
         }
     }
 
-    /// The targets of a call that changes nothing, or did not run.
-    pub(super) fn plain_targets(&self, call: &Call, tool: Option<&KnownTool>) -> Vec<NamedTarget> {
-        without_stalling(call.size(), || {
-            let targets = self.written_targets(call, tool, false);
-            targets.iter().map(|it| self.named(&it.argument, &it.written)).collect()
-        })
+    /// What a call names that changes nothing, or did not run: all but its longer texts. Working out
+    /// each argument's role would slow every read.
+    pub(super) fn plain_targets(&self, call: &Call) -> Vec<NamedTarget> {
+        let mut targets = Vec::new();
+        self.add_plain("", call.arguments(), &mut targets);
+        targets
     }
 
-    /// The targets of a call that acts or asks, each with the read that supplied it. `page` is where
+    fn add_plain(&self, name: &str, value: &Value, targets: &mut Vec<NamedTarget>) {
+        let is_name = |text: &str| text.len() <= MAX_TARGET || !text.contains([' ', '\n']);
+        match value {
+            _ if targets.len() == MAX_SHOWN => {}
+            Value::String(text) if is_name(text) => targets.push(self.named(name, text)),
+            Value::Number(number) => targets.push(self.named(name, &number.to_string())),
+            Value::Array(items) => items.iter().for_each(|it| self.add_plain(name, it, targets)),
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, it)| self.add_plain(key, it, targets))
+            }
+            _ => {}
+        }
+    }
+
+    /// The targets of a call that acts or asks, as it writes them, each with the read that supplied it. `page` is where
     /// it lands if it acts on a browser's page.
     pub(super) async fn traced_targets(
         &self,
@@ -69,10 +66,15 @@ impl<T: Sync> Gateway<T> {
         tool: &KnownTool,
         page: Option<&Target>,
     ) -> Result<Vec<NamedTarget>> {
-        let written =
-            without_stalling(call.size(), || self.written_targets(call, Some(tool), true));
+        let written = without_stalling(call.size(), || {
+            let mut aim = Reading::new(call.tool(), &tool.rules)
+                .as_written()
+                .aim(call.arguments(), tool.schema());
+            aim.add_mentions();
+            aim.targets
+        });
         let mut targets = Vec::new();
-        for Target { argument, written, .. } in page.into_iter().chain(&written) {
+        for Target { argument, written, .. } in page.into_iter().chain(&written).take(MAX_SHOWN) {
             let target = self.named(argument, written);
             targets.push(NamedTarget {
                 from: self.source_of(written, &target.value).await?,

@@ -50,7 +50,7 @@ impl<'a, T: Sync> Trail<'a, T> {
             self.gateway.ledger.record(Event { arguments, ..self.now() }, true).await?;
         } else {
             gateway.ledger.check_backlog()?;
-            event.targets = gateway.plain_targets(call, Some(tool));
+            event.targets = gateway.plain_targets(call);
         }
         self.is_admitted = true;
         Ok(())
@@ -77,8 +77,7 @@ impl<'a, T: Sync> Trail<'a, T> {
                 event.decision = Decision::Refused;
                 event.reason = refusal.reason().into();
                 if !self.is_admitted {
-                    event.targets =
-                        gateway.plain_targets(call, gateway.listed(call.tool()).as_deref());
+                    event.targets = gateway.plain_targets(call);
                     event.arguments =
                         event.call.is_none().then(|| gateway.recorded_arguments(call));
                 }
