@@ -63,6 +63,19 @@ fn every_request_has_its_targets_and_every_question_its_arguments() {
     }
 }
 
+#[test]
+fn a_line_says_when_it_has_no_room_for_all_targets() {
+    let home = Home::new();
+    let mut gateway = home.wrap("files", &[]).legacy(true);
+    for (count, width) in [(50, 2), (51, 2), (50, 100)] {
+        let paths: Vec<_> = (0..count).map(|n| format!("{n:_>width$}")).collect();
+        gateway.runs("read", json!({"paths": paths}), "fine");
+    }
+    assert!(gateway.finish().success());
+    let ends = |line: &Value| (targets(line).len(), targets(line).ends_with(&["(not kept)"]));
+    assert_eq!(Vec::from_iter(home.log().iter().map(ends)), [(50, false), (51, true), (20, true)]);
+}
+
 #[cfg(unix)]
 #[test]
 fn review_shows_a_replacement_as_its_change_and_text_as_text() {
@@ -94,7 +107,7 @@ fn with_trail() -> Home {
 
 fn alter(home: &Home, sql: &'static str) {
     home.on_database(async |connection| {
-        drop(sqlx::raw_sql(sql).execute(connection).await.unwrap())
+        sqlx::raw_sql(sql).execute(connection).await.unwrap();
     });
 }
 

@@ -47,7 +47,9 @@ def tap(collector):
             body = self.rfile.read(int(self.headers["content-length"]))
             url = f"http://127.0.0.1:{collector[1]}{self.path}"
             request = urllib.request.Request(url, body, dict(self.headers))
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request
+            ) as reply:
                 accepted.append(body)
                 self.send_response(reply.status)
             self.end_headers()
@@ -77,7 +79,9 @@ def test_each_call_has_a_span_with_its_decision_and_no_content(binary, environme
     assert resource["service.name"] == "mcp-guardrails-kit"
     spans = [span for export in exports for span in export.scope_spans[0].spans]
     read, blocked, refused = (span for span in spans if span.name.startswith("tools/call"))
-    found = [{it.key: it.value.string_value for it in s.attributes} for s in (read, blocked, refused)]
+    found = [
+        {it.key: it.value.string_value for it in s.attributes} for s in (read, blocked, refused)
+    ]
     assert (read.name, read.kind) == ("tools/call lookup_ticket", Span.SPAN_KIND_SERVER)
     assert (read.trace_id.hex(), read.parent_span_id.hex()) == (TRACE, PARENT)
     assert (blocked.parent_span_id, refused.status.code) == (b"", Status.STATUS_CODE_ERROR)

@@ -16,6 +16,8 @@ const MAX_ARGUMENT_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 512;
 /// How many characters of a target are kept.
 const MAX_TARGET: usize = 300;
+/// How much is kept of all that a read names. An agent can cause any number of reads.
+const MAX_PLAIN_BYTES: usize = 2048;
 /// A longer value names nothing, and is not worth masking.
 const MAX_NAME_BYTES: usize = 8192;
 
@@ -41,13 +43,19 @@ impl<T: Sync> Gateway<T> {
     pub(super) fn plain_targets(&self, call: &Call) -> Vec<NamedTarget> {
         let mut targets = Vec::new();
         self.add_plain("", call.arguments(), &mut targets);
-        targets
+        let mut bytes = 0;
+        let fits = |target: &&NamedTarget| {
+            bytes += target.argument.len() + target.value.len();
+            bytes <= MAX_PLAIN_BYTES
+        };
+        let fitting = targets.iter().take_while(fits).count();
+        first(fitting, targets)
     }
 
     fn add_plain(&self, name: &str, value: &Value, targets: &mut Vec<NamedTarget>) {
         let is_name = |text: &str| text.len() <= MAX_TARGET || !text.contains([' ', '\n']);
         match value {
-            _ if targets.len() == MAX_SHOWN => {}
+            _ if targets.len() > MAX_SHOWN => {}
             Value::String(text) if is_name(text) => targets.push(self.named(name, text)),
             Value::Number(number) => targets.push(self.named(name, &number.to_string())),
             Value::Array(items) => items.iter().for_each(|it| self.add_plain(name, it, targets)),
@@ -68,20 +76,21 @@ impl<T: Sync> Gateway<T> {
     ) -> Result<Vec<NamedTarget>> {
         let written = without_stalling(call.size(), || {
             let mut aim = Reading::new(call.tool(), &tool.rules)
-                .as_written()
+                .with_paths_as_written()
                 .aim(call.arguments(), tool.schema());
             aim.add_mentions();
             aim.targets
         });
         let mut targets = Vec::new();
-        for Target { argument, written, .. } in page.into_iter().chain(&written).take(MAX_SHOWN) {
+        for Target { argument, written, .. } in page.into_iter().chain(&written).take(MAX_SHOWN + 1)
+        {
             let target = self.named(argument, written);
             targets.push(NamedTarget {
                 from: self.source_of(written, &target.value).await?,
                 ..target
             });
         }
-        Ok(targets)
+        Ok(first(MAX_SHOWN, targets))
     }
 
     /// The strings among the targets of a host's own tool.
@@ -106,4 +115,18 @@ impl<T: Sync> Gateway<T> {
             cut(&text, MAX_ARGUMENT_BYTES).unwrap_or(text)
         })
     }
+}
+
+/// At most `count` of `targets`, and then one that says if there were more.
+fn first(count: usize, mut targets: Vec<NamedTarget>) -> Vec<NamedTarget> {
+    let count = count.min(MAX_SHOWN);
+    if targets.len() > count {
+        targets.truncate(count);
+        targets.push(NamedTarget {
+            argument: "others".into(),
+            value: "(not kept)".into(),
+            from: None,
+        });
+    }
+    targets
 }

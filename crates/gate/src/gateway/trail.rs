@@ -7,7 +7,7 @@ use super::confirm::Authorization;
 use crate::json::random_id;
 use crate::ledger::{Decision, Event};
 use crate::store::Result;
-use crate::{Call, Outcome};
+use crate::{Call, Outcome, Refusal};
 
 impl<T: Sync> Gateway<T> {
     /// Records a request that was stopped before [`invoke`](Self::invoke) could see it. `origin` is
@@ -76,7 +76,8 @@ impl<'a, T: Sync> Trail<'a, T> {
             Outcome::Refused(refusal) => {
                 event.decision = Decision::Refused;
                 event.reason = refusal.reason().into();
-                if !self.is_admitted {
+                // While the store is down, lines pile up in memory.
+                if !self.is_admitted && *refusal != Refusal::StoreUnavailable {
                     event.targets = gateway.plain_targets(call);
                     event.arguments =
                         event.call.is_none().then(|| gateway.recorded_arguments(call));

@@ -161,7 +161,7 @@ impl Grant {
         let mut tools = servers.flat_map(|server| &server.tools);
         match &self.scope {
             Scope::Targets { allowance, .. } => {
-                tools.any(|(name, pin)| allowance.tools.contains(name) && pin.offer.is_some())
+                tools.any(|(name, pin)| allowance.tools.contains(name) && pin.is_held())
             }
             Scope::Tool | Scope::ReadOnly => tools.any(|(name, pin)| {
                 let pinned = || serde_json::from_str(pin.pinned_for(&self.agent)?).ok();

@@ -155,6 +155,11 @@ impl Pin {
         }
     }
 
+    /// Whether its server lists a definition that a person could accept, and has not.
+    pub(crate) fn is_held(&self) -> bool {
+        self.offer.is_some() && self.listed == Listed::Once && self.ruling.tier != Tier::Deny
+    }
+
     pub(crate) fn is_poisoned(&self) -> bool {
         self.offer.as_ref().is_some_and(|offer| offer.verdict != Verdict::Allow)
     }

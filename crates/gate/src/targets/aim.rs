@@ -37,7 +37,7 @@ impl<'a> Reading<'a> {
     }
 
     /// Takes paths as they are written. That is enough to name a target, but not to judge it.
-    pub fn as_written(self) -> Self {
+    pub fn with_paths_as_written(self) -> Self {
         Self { follows_paths: false, ..self }
     }
 
