@@ -184,3 +184,23 @@ fn a_line_that_an_earlier_release_adds_is_named_and_breaks_no_chain() {
         assert!(code == 0 && warnings.contains("or someone added them"), "{warnings}");
     }
 }
+
+#[test]
+fn a_span_becomes_the_servers_parent_and_a_silent_receiver_holds_up_no_call() {
+    let receiver = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (trace, parent) = ("00-4bf92f3577b34da6a3ce929d0e0e4736-", "00f067aa0ba902b7-01");
+    for endpoint in [String::new(), format!("http://{}", receiver.local_addr().unwrap())] {
+        let home = Home::new();
+        let mut wrap = home.command(&["wrap", "--name", "files"]);
+        let mut gateway =
+            Wrapped::start(wrap.env("OTEL_EXPORTER_OTLP_ENDPOINT", &endpoint)).legacy(false);
+        let meta = json!({"traceparent": format!("{trace}{parent}")});
+        gateway.request("tools/call", json!({"name": "read", "arguments": {}, "_meta": meta}));
+        let request = gateway.forwarded();
+        let sent = request["params"]["_meta"]["traceparent"].as_str().unwrap();
+        assert_eq!(sent.strip_prefix(trace).unwrap() == parent, endpoint.is_empty());
+        gateway.server.reply(&request, text_result("fine"));
+        gateway.answered();
+        assert!(gateway.finish().success());
+    }
+}

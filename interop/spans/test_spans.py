@@ -61,7 +61,7 @@ def tap(collector):
 
 
 def work(binary, environment):
-    with Host("python-legacy", [binary], environment) as desk:
+    with Host("ts1-legacy", [binary], environment) as desk:
         meta = {"traceparent": f"00-{TRACE}-{PARENT}-01"}
         call = {"name": "lookup_ticket", "arguments": {"ticket_id": "T-1003"}, "_meta": meta}
         desk.request("tools/call", call)

@@ -22,6 +22,8 @@ const DIALECT: Dialect = Dialect {
 };
 /// How long to wait for another process's write.
 const BUSY: Duration = Duration::from_secs(5);
+/// How long to wait for another process's upgrade, which takes seconds on a long audit trail.
+const UPGRADING: Duration = Duration::from_secs(60);
 const SETTINGS: &str = "PRAGMA cache_size = -1000; PRAGMA journal_size_limit = 8000000";
 
 /// What a connection is for. Each role has its own, so that a slow search holds up no look-up.
@@ -193,8 +195,10 @@ fn migrate(connection: &mut Connection) -> Result<()> {
             _ => return Err(failure(error)),
         }
     }
+    connection.busy_timeout(UPGRADING).map_err(failure)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate);
     let transaction = transaction.map_err(failure)?;
+    transaction.busy_timeout(BUSY).map_err(failure)?;
     transaction.execute_batch(schema::CREATE_VERSIONS).map_err(failure)?;
     let script = schema::upgrade(version(&transaction).map_err(failure)?, &DIALECT)?;
     transaction.execute_batch(&script).and_then(|()| transaction.commit()).map_err(failure)

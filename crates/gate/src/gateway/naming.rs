@@ -23,6 +23,7 @@ const MAX_NAME_BYTES: usize = 8192;
 
 impl<T: Sync> Gateway<T> {
     fn named(&self, argument: &str, written: &str) -> NamedTarget {
+        let argument = if argument.len() < MAX_NAME_BYTES { argument } else { "…" };
         let name = argument.rsplit('.').next().unwrap_or_default();
         let value = match written.len() {
             bytes @ MAX_NAME_BYTES.. => format!("({bytes} bytes)"),

@@ -62,7 +62,7 @@ impl Approval {
     }
 }
 
-/// Returns `false` if there are too many.
+/// Returns `false` if they are too many, or too long in name, to be shown one by one.
 fn add_members(place: &str, members: &Map<String, Value>, fields: &mut Vec<Field>) -> bool {
     let name_of = |key: &str| {
         // Quotes keep a key from passing for a field of another.
@@ -88,6 +88,8 @@ fn add_members(place: &str, members: &Map<String, Value>, fields: &mut Vec<Field
 fn add(name: String, value: &Value, fields: &mut Vec<Field>) -> bool {
     let is_line = |text: &str| text.len() <= MAX_LINE && !text.contains('\n');
     let value = match value {
+        // Each value below it would repeat the name.
+        _ if !is_line(&name) => return false,
         Value::Object(members) if !members.is_empty() => {
             return add_members(&name, members, fields);
         }
@@ -156,6 +158,13 @@ mod tests {
         shown.extend([fields(json!({"a.b": 1})), fields(json!({"a[0]": 1}))]);
         for (at, one) in shown.iter().enumerate() {
             assert!(!shown[..at].contains(one), "{one:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_name_is_not_repeated_for_each_of_its_values() {
+        for (length, is_listed) in [(100, true), (200, false)] {
+            assert_eq!(add("k".repeat(length), &json!([1, 2]), &mut Vec::new()), is_listed);
         }
     }
 
