@@ -67,7 +67,7 @@ scenario("a waiting card takes in a later BLOCK, and a paused grant is named", a
   notes.call("write", { n: 2 });
   await button(page, ALLOW).waitFor();
   await notes.call("read", { path: "ticket.txt" }, ATTACK);
-  await page.locator(".evidence", { hasText: /ticket\.txt was BLOCK/ }).waitFor();
+  await page.locator(".evidence", { hasText: /was BLOCK.*It read ticket\.txt/ }).waitFor();
   assert.deepEqual([await card(page, "").count(), await button(page, ALLOW).count()], [1, 0]);
   assert.doesNotMatch(await card(page, "").innerText(), /paused|UTC/);
   notes.call("write", { n: 1 });

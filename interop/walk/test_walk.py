@@ -91,8 +91,8 @@ def test_install_withhold_approve_look_back_uninstall(binary, page, tmp_path):
         assert plan.read_text() == "Prune the pear trees."
 
         page.get_by_role("navigation", name="Sections").get_by_role("link", name="Timeline").click()
-        for event in ("files/read_text_file.*BLOCK", "started.*the console.*plan.md"):
-            expect(page.locator("#events li", has_text=re.compile(event))).to_have_count(1)
+        for event in ("files/read_text_file.*BLOCK", "ran.*plan.md.*the console"):
+            expect(page.locator("#events > li", has_text=re.compile(event))).to_have_count(1)
         assert "collector@" not in page.content()
 
     assert "git_commit" in kit("tools")

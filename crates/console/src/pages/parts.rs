@@ -161,11 +161,8 @@ pub fn agent(name: &str) -> Markup {
 }
 
 /// A link to the line of `agent`'s read from `source`, whose result came `at` that time.
-fn read(agent: &str, (source, subject): (&str, &str), at: Timestamp) -> Markup {
-    html! {
-        a href=(Filter::link_to_read(agent, source, at)) { (text::line(source)) }
-        @if !subject.is_empty() { " for " (text::line(subject)) }
-    }
+fn read(agent: &str, source: &str, at: Timestamp) -> Markup {
+    html! { a href=(Filter::link_to_read(agent, source, at)) { (text::line(source)) } }
 }
 
 /// Which read supplied a value.
@@ -173,7 +170,11 @@ pub fn supplier(
     agent: &str,
     Provenance { source, subject, verdict, at, .. }: &Provenance,
 ) -> Markup {
-    html! { (read(agent, (source, subject), *at)) " (" (verdict) ", " (time(*at)) ")" }
+    html! {
+        (read(agent, source, *at))
+        @if !subject.is_empty() { " for " (text::line(subject)) }
+        " (" (verdict) ", " (time(*at)) ")"
+    }
 }
 
 pub fn raised_read(
@@ -181,7 +182,9 @@ pub fn raised_read(
     RaisedRead { source, subject, verdict, categories, at, .. }: &RaisedRead,
 ) -> Markup {
     html! {
-        "The agent's read from " (read(agent, (source, subject), *at)) " was " (verdict) " (" (categories) ") at " (time(*at)) "."
+        "The agent's read from " (read(agent, source, *at))
+        " was " (verdict) " (" (categories) ") at " (time(*at)) "."
+        @if !subject.is_empty() { " It read " (text::line(subject)) "." }
     }
 }
 

@@ -11,9 +11,12 @@ pub fn line(text: &str) -> Markup {
     isolated(&visible(text))
 }
 
-/// The same for a name in code, which may break after each of its words.
+/// The same for a name in code. One that may not fit a phone's line can break after each word.
 pub fn name(text: &str) -> Markup {
-    html! { @for word in text.split_inclusive('_') { (line(word)) wbr; } }
+    match text.len() {
+        ..=24 => line(text),
+        _ => html! { @for word in text.split_inclusive('_') { (line(word)) wbr; } },
+    }
 }
 
 fn lines(text: &str) -> Markup {
