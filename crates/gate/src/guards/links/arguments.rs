@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
-use std::ops::Range;
 
 use serde_json::Value;
 
@@ -86,21 +85,17 @@ pub fn stays_on_server(uri: &Link) -> bool {
 }
 
 fn in_text(text: &str, links: &mut Found) {
-    let mut from = 0;
     // What is encoded inside a link is part of that link, so only the text around it is decoded.
-    for span in in_plain_text(text, links).into_iter().chain(Some(text.len()..text.len())) {
-        if links.is_full() {
-            return;
+    in_plain_text(text, links, |around, links| {
+        for decoded in decodings(around) {
+            in_plain_text(&decoded, links, |_, _| {});
         }
-        for decoded in decodings(&text[from.min(span.start)..span.start]) {
-            in_plain_text(&decoded, links);
-        }
-        from = span.end;
-    }
+    });
 }
 
-/// Adds the links that are written out in `text`, and returns where those with a scheme are.
-fn in_plain_text(text: &str, links: &mut Found) -> Vec<Range<usize>> {
+/// Adds the links that are written out in `text`. `look_further` gets each stretch between those
+/// that have a scheme.
+fn in_plain_text(text: &str, links: &mut Found, look_further: fn(&str, &mut Found)) {
     let lower = text.to_ascii_lowercase();
     let mut starts = starts(&lower);
     // Browsers read `http:host` and `http:\\host` as `http://host`.
@@ -110,26 +105,28 @@ fn in_plain_text(text: &str, links: &mut Found) -> Vec<Range<usize>> {
         host.is_some_and(|host| host.starts_with(char::is_alphanumeric))
     }));
     starts.sort_unstable();
-    let (mut spans, mut end) = (Vec::new(), 0);
+    let mut end = 0;
     for start in starts {
         if start >= end && !links.is_full() {
             links.add(without_scheme(&text[end..start]));
+            look_further(&text[end..start], links);
             let rest = &text[start..];
             let link = &rest[..rest.find(char::is_whitespace).unwrap_or(rest.len())];
             end = start + link.len();
-            spans.push(start..end);
             links.add([link]);
             // A second link glued to the first must not pass on the first one's host.
             links.add(glued(link));
         }
     }
     let whole = text.trim();
-    if spans.is_empty() && !whole.contains(char::is_whitespace) && is_whole_link(whole) {
+    if end == 0 && !whole.contains(char::is_whitespace) && is_whole_link(whole) {
         links.add([whole]);
     } else if !links.is_full() {
         links.add(without_scheme(&text[end..]));
     }
-    spans
+    if !links.is_full() {
+        look_further(&text[end..], links);
+    }
 }
 
 /// The words of `text` that are a host with a path or a query, as in `example.com/?q=1`.
