@@ -25,8 +25,6 @@ pub struct Authorization {
     pub reason: &'static str,
     pub has_effects: bool,
     pub approver: Option<String>,
-    /// The id of the approval that it used up.
-    pub approval: Option<String>,
     pub checked_links: Vec<Link>,
     /// Where it lands, if it acts on a browser's page.
     pub page: Option<Target>,
@@ -59,7 +57,6 @@ impl<T: Sync> Gateway<T> {
                 reason: otherwise,
                 has_effects: tool.has_effects(call),
                 approver: None,
-                approval: None,
                 checked_links,
                 page: page.target.clone(),
             };
@@ -81,9 +78,8 @@ impl<T: Sync> Gateway<T> {
             if approved.is_none() {
                 approved = self.take_approval(&key, trail).await?;
             }
-            if let Some(Approval { id, answer, .. }) = approved {
-                (authorization.approver, authorization.approval) =
-                    (answer.map(|it| it.by), Some(id));
+            if let Some(Approval { answer, .. }) = approved {
+                authorization.approver = answer.map(|it| it.by);
                 return Ok(Authorization { reason: "approved", ..authorization });
             }
             let (mut grants, are_paused) = self.ledger.grants_of(&self.agent).await?;

@@ -67,8 +67,8 @@ impl<T: Sync> Gateway<T> {
         }
     }
 
-    /// The targets of a call that acts or asks, as it writes them, each with the read that supplied it. `page` is where
-    /// it lands if it acts on a browser's page.
+    /// The targets of a call that acts or asks, as it writes them, each with the read that
+    /// supplied it. `page` is where it lands if it acts on a browser's page.
     pub(super) async fn traced_targets(
         &self,
         call: &Call,

@@ -22,14 +22,13 @@ pub struct Trail<'a, T> {
     gateway: &'a Gateway<T>,
     call: &'a Call,
     arrived: Instant,
-    is_admitted: bool,
     event: Event,
 }
 
 impl<'a, T: Sync> Trail<'a, T> {
     pub fn start(gateway: &'a Gateway<T>, call: &'a Call) -> Self {
         let event = Event::new(&gateway.agent, &gateway.server, call.tool(), Decision::Started, "");
-        Self { gateway, call, arrived: Instant::now(), is_admitted: false, event }
+        Self { gateway, call, arrived: Instant::now(), event }
     }
 
     /// Makes whatever becomes of the call a step of the question with this id.
@@ -39,11 +38,11 @@ impl<'a, T: Sync> Trail<'a, T> {
 
     /// A call with side effects is on disk before it runs. Any other waits on no write.
     pub async fn admit(&mut self, authorization: &Authorization) -> Result<()> {
-        let Authorization { tool, page, has_effects, approval, .. } = authorization;
+        let Authorization { tool, page, has_effects, .. } = authorization;
         let Self { gateway, call, event, .. } = self;
         event.reason = authorization.reason.into();
         event.approver = authorization.approver.clone();
-        event.call = approval.clone().or(event.call.take()).or_else(|| has_effects.then(random_id));
+        event.call = event.call.take().or_else(|| has_effects.then(random_id));
         if *has_effects {
             event.targets = gateway.traced_targets(call, tool, page.as_ref()).await?;
             let arguments = Some(gateway.recorded_arguments(call));
@@ -52,7 +51,6 @@ impl<'a, T: Sync> Trail<'a, T> {
             gateway.ledger.check_backlog()?;
             event.targets = gateway.plain_targets(call);
         }
-        self.is_admitted = true;
         Ok(())
     }
 
@@ -77,7 +75,7 @@ impl<'a, T: Sync> Trail<'a, T> {
                 event.decision = Decision::Refused;
                 event.reason = refusal.reason().into();
                 // While the store is down, lines pile up in memory.
-                if !self.is_admitted && *refusal != Refusal::StoreUnavailable {
+                if *refusal != Refusal::StoreUnavailable {
                     event.targets = gateway.plain_targets(call);
                     event.arguments =
                         event.call.is_none().then(|| gateway.recorded_arguments(call));

@@ -157,7 +157,10 @@ impl Pin {
 
     /// Whether its server lists a definition that a person could accept, and has not.
     pub(crate) fn is_held(&self) -> bool {
-        self.offer.is_some() && self.listed == Listed::Once && self.ruling.tier != Tier::Deny
+        matches!(
+            self.state(),
+            PinState::Changed | PinState::Added | PinState::Poisoned | PinState::Declined
+        )
     }
 
     pub(crate) fn is_poisoned(&self) -> bool {
