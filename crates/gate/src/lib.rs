@@ -45,8 +45,8 @@ pub use call::{Call, Permit};
 pub use confirmer::{Confirmed, Confirmer, Reply, Unconfirmed};
 pub use diff::unified_diff;
 pub use gateway::{
-    APPROVAL_WAIT, CONSOLE_PATH, Gateway, HostCall, HostRuling, Paused, ScreenedTexts, ToolList,
-    ToolListError, WOULD_ASK, WOULD_WITHHOLD,
+    APPROVAL_WAIT, Admitted, CONSOLE_PATH, Gateway, HostCall, HostRuling, Paused, ScreenedTexts,
+    ToolList, ToolListError, WOULD_ASK, WOULD_WITHHOLD,
 };
 pub use guardrails_scan::{Categories, Category, Verdict};
 pub use guards::secrets::{Secrets, is_secret_name};

@@ -84,6 +84,38 @@ async fn a_grant_covers_the_same_targets_again() {
 }
 
 #[tokio::test]
+async fn a_question_put_ahead_runs_nothing_and_leaves_its_answer_for_the_call() {
+    let (gateway, ran) = notes();
+    assert!(gateway.question(&call("read", "a")).await.is_none());
+    let delete = call("delete", "a");
+    let approval = gateway.question(&delete).await.unwrap();
+    assert!(gateway.ledger().answer(&approval, Choice::Approve, "me").await.unwrap());
+    assert!(gateway.question(&delete).await.is_none());
+    assert!(ran.lock().unwrap().is_empty());
+    assert!(matches!(gateway.invoke(delete, &Unconfirmed).await, Outcome::Ran(_)));
+}
+
+#[tokio::test]
+async fn declining_a_call_ends_its_question_and_any_unused_yes() {
+    let (gateway, ran) = notes();
+    let delete = call("delete", "a");
+    for earlier in [None, Some(Choice::Approve)] {
+        let approval = gateway.question(&delete).await.unwrap();
+        if let Some(choice) = earlier {
+            assert!(gateway.ledger().answer(&approval, choice, "another").await.unwrap());
+        }
+        assert!(matches!(
+            gateway.decline(&delete, "me").await,
+            Outcome::Refused(Refusal::Declined)
+        ));
+        assert!(gateway.ledger().pending().await.unwrap().is_empty());
+        let again = gateway.invoke(delete.clone(), &Unconfirmed).await;
+        assert!(matches!(again, Outcome::Pending { .. }));
+    }
+    assert!(ran.lock().unwrap().is_empty());
+}
+
+#[tokio::test]
 async fn bad_arguments_are_refused_by_field_without_their_values() {
     let (gateway, ran) = notes();
     for (arguments, field) in [

@@ -39,7 +39,7 @@ impl<T: Sync> Gateway<T> {
         &self,
         call: &Call,
         caller: &C,
-        trail: &mut Trail<'_, T>,
+        trail: &mut Trail,
     ) -> Result<Authorization, Outcome>
     where
         T: Tools<C>,
@@ -71,9 +71,7 @@ impl<T: Sync> Gateway<T> {
                     ..authorization
                 });
             }
-            let mut shown = vec![call_digest.as_str(), tool.pin()];
-            shown.extend(page.target.as_ref().map(|page| page.written.as_str()));
-            let key = Approval::key(&self.agent, &digest(&shown));
+            let key = self.approval_key(&call_digest, &tool, page.target.as_ref());
             approved.take_if(|approval| approval.key != key);
             if approved.is_none() {
                 approved = self.take_approval(&key, trail).await?;
@@ -125,11 +123,23 @@ impl<T: Sync> Gateway<T> {
         }
     }
 
+    /// Stands for all that a question shows: the call, its tool's definition and a browser's page.
+    pub(super) fn approval_key(
+        &self,
+        call_digest: &str,
+        tool: &KnownTool,
+        page: Option<&Target>,
+    ) -> String {
+        let mut shown = vec![call_digest, tool.pin()];
+        shown.extend(page.map(|page| page.written.as_str()));
+        Approval::key(&self.agent, &digest(&shown))
+    }
+
     /// Uses up the answer under `key`. That makes it good for one call, however many race for it.
     async fn take_approval(
         &self,
         key: &str,
-        trail: &mut Trail<'_, T>,
+        trail: &mut Trail,
     ) -> Result<Option<Approval>, Refusal> {
         let answered = self.ledger.take(key, |stored: &Approval| stored.answer.is_some()).await?;
         answered.iter().for_each(|approval| trail.follow(&approval.id));

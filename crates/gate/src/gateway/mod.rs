@@ -11,6 +11,7 @@ mod leaks;
 mod listing;
 mod naming;
 mod observing;
+mod pausing;
 mod pinning;
 mod rounds;
 mod screen;
@@ -20,6 +21,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use confirm::Authorization;
 pub use host_tools::{HostCall, HostRuling, ScreenedTexts};
 pub use judge::CONSOLE_PATH;
 pub use listing::{ToolList, ToolListError};
@@ -32,7 +34,10 @@ use crate::catalogue::{self, Entry, Identity};
 use crate::guards::own_files::OwnFiles;
 use crate::json::digest;
 use crate::policy::{ServerPolicy, ToolRules};
-use crate::{Call, Confirmer, Ledger, Outcome, Permit, Registry, Secrets, Tool, Tools, WayOut};
+use crate::{
+    Call, Confirmer, Ledger, NoReply, Outcome, Permit, Registry, Secrets, Tool, Tools, Untrusted,
+    WayOut,
+};
 
 /// How long a call waits for a person. It ends before the 60 seconds after which hosts give up.
 pub const APPROVAL_WAIT: Duration = Duration::from_secs(45);
@@ -200,16 +205,60 @@ impl<T: Sync> Gateway<T> {
     where
         T: Tools<C>,
     {
+        match self.admit(call, caller).await {
+            Ok((permit, admitted)) => {
+                self.conclude(admitted, self.tools.run(permit, caller).await).await
+            }
+            Err(stopped) => stopped,
+        }
+    }
+
+    /// The first half of [`invoke`](Self::invoke), for a program that runs the tool itself. It
+    /// returns the permit to do so, or the outcome of a call that must not run.
+    pub async fn admit<C: Confirmer>(
+        &self,
+        call: Call,
+        caller: &C,
+    ) -> Result<(Permit, Admitted), Outcome>
+    where
+        T: Tools<C>,
+    {
         let mut trail = Trail::start(self, &call);
-        let guarded = async {
+        let authorized = async {
             let authorization = self.authorize(&call, caller, &mut trail).await?;
-            trail.admit(&authorization).await?;
-            let reply = self.tools.run(Permit::new(call.clone()), caller).await;
-            let untrusted = reply.map_err(Outcome::Failed)?;
-            self.screen_result(&call, &authorization, untrusted).await
+            trail.admit(self, &call, &authorization).await?;
+            Ok(authorization)
         };
-        let outcome = guarded.await.map_or_else(|stopped| stopped, Outcome::Ran);
-        trail.close(&outcome).await;
+        match authorized.await {
+            Ok(authorization) => {
+                Ok((Permit::new(call.clone()), Admitted { call, authorization, trail }))
+            }
+            Err(stopped) => {
+                trail.close(self, &call, &stopped).await;
+                Err(stopped)
+            }
+        }
+    }
+
+    /// The second half: screens what the tool returned, and records how the call ended.
+    pub async fn conclude(&self, admitted: Admitted, reply: Result<Untrusted, NoReply>) -> Outcome {
+        let Admitted { call, authorization, trail } = admitted;
+        let screened = match reply {
+            Ok(untrusted) => self.screen_result(&call, &authorization, untrusted).await,
+            Err(no_reply) => Err(Outcome::Failed(no_reply)),
+        };
+        // A browser's next call need not wait for the trail.
+        drop(authorization);
+        let outcome = screened.map_or_else(|stopped| stopped, Outcome::Ran);
+        trail.close(self, &call, &outcome).await;
         outcome
     }
+}
+
+/// A call between [`Gateway::admit`] and [`Gateway::conclude`].
+#[must_use]
+pub struct Admitted {
+    call: Call,
+    authorization: Authorization,
+    trail: Trail,
 }

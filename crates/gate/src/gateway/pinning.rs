@@ -60,6 +60,12 @@ impl<T: Sync> Gateway<T> {
         self.has_declared_tools() || self.known.get(tool).is_some()
     }
 
+    /// The definitions of the program's own tools, for a model. Those that the policy denies are left out.
+    pub fn declared_tools(&self) -> Vec<Value> {
+        let all = self.known.declared.iter().flatten();
+        all.filter_map(|tool| self.declared(tool.name()).ok()?.shown()).collect()
+    }
+
     /// Whether the tools are fixed by the program, so that the server's list is never needed.
     pub(super) fn has_declared_tools(&self) -> bool {
         self.known.declared.is_some()

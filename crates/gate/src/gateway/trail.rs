@@ -18,17 +18,15 @@ impl<T: Sync> Gateway<T> {
     }
 }
 
-pub struct Trail<'a, T> {
-    gateway: &'a Gateway<T>,
-    call: &'a Call,
+pub struct Trail {
     arrived: Instant,
     event: Event,
 }
 
-impl<'a, T: Sync> Trail<'a, T> {
-    pub fn start(gateway: &'a Gateway<T>, call: &'a Call) -> Self {
+impl Trail {
+    pub fn start<T>(gateway: &Gateway<T>, call: &Call) -> Self {
         let event = Event::new(&gateway.agent, &gateway.server, call.tool(), Decision::Started, "");
-        Self { gateway, call, arrived: Instant::now(), event }
+        Self { arrived: Instant::now(), event }
     }
 
     /// Makes whatever becomes of the call a step of the question with this id.
@@ -37,16 +35,21 @@ impl<'a, T: Sync> Trail<'a, T> {
     }
 
     /// A call with side effects is on disk before it runs. Any other waits on no write.
-    pub async fn admit(&mut self, authorization: &Authorization) -> Result<()> {
+    pub async fn admit<T: Sync>(
+        &mut self,
+        gateway: &Gateway<T>,
+        call: &Call,
+        authorization: &Authorization,
+    ) -> Result<()> {
         let Authorization { tool, page, has_effects, .. } = authorization;
-        let Self { gateway, call, event, .. } = self;
+        let event = &mut self.event;
         event.reason = authorization.reason.into();
         event.approver = authorization.approver.clone();
         event.call = event.call.take().or_else(|| has_effects.then(random_id));
         if *has_effects {
             event.targets = gateway.traced_targets(call, tool, page.as_ref()).await?;
             let arguments = Some(gateway.recorded_arguments(call));
-            self.gateway.ledger.record(Event { arguments, ..self.now() }, true).await?;
+            gateway.ledger.record(Event { arguments, ..self.now() }, true).await?;
         } else {
             gateway.ledger.check_backlog()?;
             event.targets = gateway.plain_targets(call);
@@ -54,8 +57,8 @@ impl<'a, T: Sync> Trail<'a, T> {
         Ok(())
     }
 
-    pub async fn close(self, outcome: &Outcome) {
-        let (Self { gateway, call, .. }, mut event) = (&self, self.now());
+    pub async fn close<T: Sync>(self, gateway: &Gateway<T>, call: &Call, outcome: &Outcome) {
+        let mut event = self.now();
         // A completion comes with each key press.
         let names_something = !event.targets.is_empty() && call.tool() != "completion/complete";
         match outcome {

@@ -15,6 +15,8 @@ use crate::visible;
 
 /// How long a grant lasts, unless the person says otherwise.
 pub const GRANT_TIME: SignedDuration = SignedDuration::from_hours(30 * 24);
+/// The longest that a person may give one for.
+pub const MAX_GRANT_TIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 /// Lets some of an agent's calls run unasked.
 ///

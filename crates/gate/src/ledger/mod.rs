@@ -36,7 +36,7 @@ pub(crate) use false_alarm::Cleared;
 pub use false_alarm::{Clearance, FalseAlarm, Judged};
 pub use fields::{Field, FieldValue};
 pub use form::{FormAnswer, FormRoom};
-pub use grant::{GRANT_TIME, Grant, GrantState, Scope};
+pub use grant::{GRANT_TIME, Grant, GrantState, MAX_GRANT_TIME, Scope};
 pub use inbox::{Inbox, Item};
 use jiff::SignedDuration;
 pub(crate) use last_reads::LastRead;
