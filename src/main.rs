@@ -1,11 +1,8 @@
 //! The `mcp-guardrails-kit` command: parses the command line and reports the final error.
 
-mod allow_command;
 mod commands;
-mod config;
 mod runtime;
 mod served;
-mod setup;
 mod stdio_gateway;
 mod table;
 

@@ -14,11 +14,11 @@ use guardrails_gate::{Gateway, Secrets, visible};
 use guardrails_relay::stdio::{self, Launch};
 use guardrails_relay::{Allowance, Connection, Upstream};
 use guardrails_serve::Starter;
+use guardrails_setup::Setup;
+use guardrails_setup::config::Server;
 use url::Url;
 
 use crate::commands::desk;
-use crate::config::Server;
-use crate::setup::Setup;
 use guardrails_hosts::home::Home;
 use guardrails_relay::remote::{self, Remote};
 use guardrails_serve::settings::Name;

@@ -6,24 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::bail;
+use guardrails_console::Tabs;
 use guardrails_gate::Gateway;
-use guardrails_gate::ledger::Approval;
 use guardrails_relay::stdio::{self, Ended};
 use guardrails_relay::{Asking, Connection, Upstream, spans};
+use guardrails_setup::directions;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
-
-use crate::allow_command;
-use guardrails_console::Tabs;
 
 /// How long, and for how much, a gateway that cannot start listens to its host.
 const OPENING_WAIT: Duration = Duration::from_secs(1);
 const MAX_OPENING_BYTES: u64 = 1 << 20;
 const LAST_FLUSH: Duration = Duration::from_secs(2);
-
-/// What a model is told when its call needs a person who is not there.
-pub const STOP: &str = "Do not try another way, and do not run any command for this yourself. Stop, \
-    and tell the user";
 
 /// Where a person is asked.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -53,7 +47,7 @@ pub async fn run(
     let asking = Asking {
         avoid_forms: ask == Ask::Browser,
         notifier: uses_browser.then(|| Arc::new(tabs) as _),
-        directions: ledger.is_shared().then_some(directions),
+        directions: ledger.is_shared().then_some(directions::to_review),
         unanswered_form: "The form went unanswered. If this host shows no forms, the cure is to \
             start the gateway with `--ask browser`."
             .into(),
@@ -68,16 +62,6 @@ pub async fn run(
         bail!("the server stopped; its own messages, if any, are above");
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// In an unattended run, the model's last words are all that a person will read.
-fn directions(approval: &Approval) -> String {
-    let allow = allow_command::for_offer(approval)
-        .map(|command| format!(", or `{command}` to allow such calls"));
-    format!(
-        "{STOP} to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
-        allow.unwrap_or_default()
-    )
 }
 
 /// Answers the host's opening requests with why the gateway cannot start. A host shows that, while

@@ -5,15 +5,13 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::ArgGroup;
-use guardrails_gate::ledger::{Allowance, Grant};
+use guardrails_gate::ledger::{Allowance, Grant, MAX_GRANT_TIME};
 use guardrails_gate::targets::Allowed;
 use guardrails_gate::visible;
+use guardrails_setup::{PolicyArg, Setup};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
-
-const MAX_TIME: SignedDuration = SignedDuration::from_hours(365 * 24);
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("what").required(true).multiple(true))]
@@ -62,6 +60,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (ledger, mut out) = (setup.ledger().await?, anstream::stdout());
         let mut known = ledger.pins().await?;
         known.retain(|pins| pins.server == server);
+        // A Python program's tools have no pins.
+        let has_started = ledger.starts().await?.iter().any(|start| start.server == server);
         for (agent, &tool) in agents.iter().flat_map(|it| tools.iter().map(move |tool| (it, tool)))
         {
             let allowance = Allowance::new(tool.map(String::as_str), targets.clone());
@@ -72,7 +72,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             // No error, since a new machine is set up before its servers have ever run.
             let is_listed =
                 |tool: &&String| known.iter().any(|pins| pins.tools.contains_key(*tool));
-            if known.is_empty() && in_hosts.is_empty() {
+            if known.is_empty() && !has_started && in_hosts.is_empty() {
                 writeln!(
                     out,
                     "No server called {} has run yet; check the name.",
@@ -105,6 +105,6 @@ fn exact(written: &str) -> Allowed {
 fn time(text: &str) -> Result<SignedDuration, &'static str> {
     let time =
         text.parse().and_then(|it: Span| it.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let time = time.ok().filter(|time| time.is_positive() && *time <= MAX_TIME);
+    let time = time.ok().filter(|time| time.is_positive() && *time <= MAX_GRANT_TIME);
     time.ok_or("write a time such as 30m, 8h or 7d, of at most 365 days")
 }

@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use guardrails_setup::{PolicyArg, Setup};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 use guardrails_console::{Browser, Loopback};
 
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use anyhow::ensure;
 use guardrails_console::local_approver;
 use guardrails_hosts::hooks::HookHost;
 use guardrails_hosts::{self as hosts, Consent, Direction, Extras, Kit, Plan, Selection};
+use guardrails_setup::{PolicyArg, Setup};
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use guardrails_gate::ledger::{self, Decision, Event, NamedTarget, Query};
 use guardrails_gate::{Verdict, visible};
+use guardrails_setup::{PolicyArg, Setup};
 use guardrails_store::{CheckedLine, Fault, Head, SqlStore, Verification};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 
 /// How many events are held in memory at a time.
 const PAGE: usize = 5000;

@@ -11,10 +11,10 @@ use guardrails_gate::ledger::{
     FalseAlarm, Grant, GrantState, Inbox, Item, Judged, Suspicion, Upgrade, Withheld,
 };
 use guardrails_gate::{Ledger, visible};
+use guardrails_setup::{PolicyArg, Setup};
 use show::{heading, quote, say};
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

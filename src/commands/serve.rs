@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use guardrails_serve::Team;
+use guardrails_setup::{PolicyArg, Setup};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::served;
-use crate::setup::{PolicyArg, Setup};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use guardrails_gate::ledger::{Decision, Event, Observation, Query};
 use guardrails_gate::{Ledger, Verdict, WOULD_ASK, WOULD_WITHHOLD};
 use guardrails_hosts::{self as hosts, Configured};
+use guardrails_setup::{PolicyArg, Setup};
 use jiff::{Timestamp, ZonedDateTime};
 use serde::Serialize;
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 use crate::table::table;
 
 /// How many of the trail's events are in memory at a time.

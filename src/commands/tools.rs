@@ -6,10 +6,10 @@ use std::process::ExitCode;
 use guardrails_gate::Ledger;
 use guardrails_gate::ledger::{Grant, GrantState, Inbox, Observation, PinState, Pins};
 use guardrails_gate::policy::{Reason, Tier};
+use guardrails_setup::{PolicyArg, Setup};
 use serde::Serialize;
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 use crate::table::table;
 use guardrails_hosts::{self as hosts, Configured};
 

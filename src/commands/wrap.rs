@@ -9,10 +9,10 @@ use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{Gateway, Secrets, visible};
 use guardrails_relay::Upstream;
 use guardrails_relay::stdio::{self, Launch};
+use guardrails_setup::{PolicyArg, Setup, environment};
 use url::Url;
 
 use super::doctor;
-use crate::setup::{PolicyArg, Setup, environment};
 use crate::stdio_gateway::Ask;
 use crate::{runtime, stdio_gateway};
 use guardrails_hosts::home::Home;

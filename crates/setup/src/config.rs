@@ -1,4 +1,6 @@
 //! The policy file: one optional TOML file, in which any unknown key or bad rule is an error.
+//! `docs/policy.md` describes each key.
+#![allow(missing_docs)]
 
 use std::collections::BTreeMap;
 use std::io::ErrorKind;

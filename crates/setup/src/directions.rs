@@ -1,11 +1,26 @@
-//! The `allow` command that would let a waiting call, and others like it, run unasked.
+//! What a model is told when its call needs a person who is not there.
 
 use guardrails_gate::ledger::Approval;
 use guardrails_gate::targets::Allowed;
 
-/// Only for folders and origins. A recipient or another value may be a stranger's, so it is left to
-/// `review`, which shows where it came from. So is whatever a shell could misread.
-pub fn for_offer(approval: &Approval) -> Option<String> {
+/// How such directions begin.
+pub const STOP: &str = "Do not try another way, and do not run any command for this yourself. Stop, \
+    and tell the user";
+
+/// How a person can answer. In an unattended run, the model's last words are all that they will read.
+pub fn to_review(approval: &Approval) -> String {
+    let allow =
+        allow_command(approval).map(|command| format!(", or `{command}` to allow such calls"));
+    format!(
+        "{STOP} to run, in a terminal, `mcp-guardrails-kit review` to answer{}.",
+        allow.unwrap_or_default()
+    )
+}
+
+/// The command that would let this call, and others like it, run unasked. It is only for folders and
+/// origins. A recipient or another value may be a stranger's, so it is left to `review`, which shows
+/// where it came from. So is whatever a shell could misread.
+fn allow_command(approval: &Approval) -> Option<String> {
     let offer =
         approval.offer.as_ref().filter(|it| !it.targets.is_empty() && approval.diff().is_none())?;
     let mut words = vec![word(&approval.server)?, "--agent".into(), word(&approval.agent)?];

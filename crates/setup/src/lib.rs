@@ -1,4 +1,8 @@
-//! What the commands share: the folders, the policy, the ledger, and a gateway built from them.
+//! What the commands and the Python module share: the folders, the policy, the ledger, and a gateway
+//! built from them.
+
+pub mod config;
+pub mod directions;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -6,14 +10,15 @@ use std::sync::Arc;
 use anyhow::Context;
 use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{Gateway, Ledger};
+pub use guardrails_hosts::home::Home;
 use guardrails_store::SqlStore;
 
 use crate::config::Config;
-use guardrails_hosts::home::Home;
 
 /// A name that no other file has, so that a call can be refused for it wherever it points.
 const DATABASE: &str = "guardrails-state.db";
 
+/// The `--policy` option.
 #[derive(clap::Args, Default)]
 pub struct PolicyArg {
     /// The policy file [default: policy.toml in the kit's own folder]
@@ -21,21 +26,31 @@ pub struct PolicyArg {
     pub file: Option<PathBuf>,
 }
 
+/// A user's folders and policy.
 pub struct Setup {
+    /// Where the state and the default policy are.
     pub home: Home,
+    /// The policy that is in force.
     pub config: Config,
     policy_file: PathBuf,
 }
 
 impl Setup {
+    /// Reads the policy of the running process.
     pub fn load(policy: &PolicyArg) -> anyhow::Result<Self> {
         Self::load_from(Home::locate()?, policy)
     }
 
+    /// The same for other folders.
     pub fn load_from(home: Home, policy: &PolicyArg) -> anyhow::Result<Self> {
         let policy_file = policy.file.clone().unwrap_or_else(|| home.policy.clone());
         let config = Config::load(&policy_file, policy.file.is_some())?;
         Ok(Self { home, config, policy_file })
+    }
+
+    /// Has every guard on, whatever the user's policy says.
+    pub fn without_policy(home: Home) -> Self {
+        Self { policy_file: home.policy.clone(), home, config: Config::default() }
     }
 
     /// Which policy is in force, for a person.
@@ -61,6 +76,7 @@ impl Setup {
         }
     }
 
+    /// Opens the database behind that ledger.
     pub async fn store(&self) -> anyhow::Result<SqlStore> {
         Ok(match self.config.database_url()? {
             Some(url) => SqlStore::postgres(&url).await?,
@@ -68,8 +84,17 @@ impl Setup {
         })
     }
 
-    /// Gives `gateway` the policy's rules on top of `defaults`, and keeps calls off the kit's files.
+    /// [Restricts](Self::restrict) a gateway whose records people can review.
     pub fn configure<T: Sync>(
+        &self,
+        gateway: Gateway<T>,
+        defaults: ServerPolicy,
+    ) -> anyhow::Result<Gateway<T>> {
+        Ok(self.restrict(gateway, defaults)?.with_way_out("with `mcp-guardrails-kit review`"))
+    }
+
+    /// Gives `gateway` the policy's rules on top of `defaults`, and keeps calls off the kit's files.
+    pub fn restrict<T: Sync>(
         &self,
         gateway: Gateway<T>,
         defaults: ServerPolicy,
@@ -80,7 +105,6 @@ impl Setup {
             [&self.home.state, settings, &self.home.policy, &self.policy_file].map(PathBuf::from);
         Ok(gateway
             .with_policy(policy)
-            .with_way_out("with `mcp-guardrails-kit review`")
             .with_own_files(&own_files, &[DATABASE, &format!("{DATABASE}-wal")])
             .with_approval_wait(self.config.limits.approval_wait(None)))
     }

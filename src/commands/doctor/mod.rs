@@ -12,9 +12,9 @@ use guardrails_gate::ledger::{PinState, Upgrade};
 use guardrails_gate::{Ledger, visible, visible_lines};
 use guardrails_hosts::hooks::{BUILT_IN_TOOLS, HookCheck, check_hooks};
 use guardrails_hosts::{self as hosts, Configured};
+use guardrails_setup::{PolicyArg, Setup};
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 
 /// Set for the gateways that this starts, so that `status` does not take them for a host's.
 pub const ON_TRIAL: &str = "GUARDRAILS_DOCTOR";

@@ -2,10 +2,10 @@
 
 use guardrails_gate::{HostRuling, Secrets};
 use guardrails_hosts::hooks::{Answer, Question};
+use guardrails_setup::directions::STOP;
+use guardrails_setup::environment;
 
 use super::{Hook, Keeps};
-use crate::setup::environment;
-use crate::stdio_gateway::STOP;
 
 impl Hook {
     pub(super) async fn before(&self) -> Option<Answer> {

@@ -15,10 +15,10 @@ use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::{Gateway, HostCall, Registry};
 use guardrails_hosts::home::Home;
 use guardrails_hosts::hooks::{Answer, Event, HookHost, Stage, ToolEvent};
+use guardrails_setup::{PolicyArg, Setup};
 use serde_json::Value;
 
 use crate::runtime;
-use crate::setup::{PolicyArg, Setup};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
