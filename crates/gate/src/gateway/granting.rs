@@ -109,7 +109,8 @@ impl<T: Sync> Gateway<T> {
         tool: &KnownTool,
         page: Option<&Target>,
     ) -> (Vec<Target>, Allowance) {
-        let mut aim = Reading::new(call.tool(), &tool.rules).aim(call.arguments(), tool.schema());
+        let reading = Reading::new(call.tool(), &tool.rules);
+        let mut aim = reading.aim(call.arguments(), tool.schema());
         let given =
             aim.targets.iter().filter(|it| !matches!(it.kind, Kind::Origin(_) | Kind::Mention(_)));
         let given = given.filter_map(|target| target.argument.split('.').next());
@@ -121,7 +122,7 @@ impl<T: Sync> Gateway<T> {
         if !is_local && !page.is_some_and(is_on_this_machine) {
             aim.add_mentions();
         }
-        let has_content = !aim.content.is_empty();
+        let has_content = !aim.content.is_empty() || reading.takes_content(tool.schema());
         let mut targets = aim.into_targets();
         targets.splice(..0, page.cloned());
         // The owner has said that links to these hosts carry nothing to a stranger.

@@ -57,6 +57,15 @@ impl<'a> Reading<'a> {
         aim
     }
 
+    /// Whether the tool has an argument that is content, which a call may well leave out.
+    pub fn takes_content(&self, schema: &Value) -> bool {
+        let mut aim = Aim::default();
+        for (name, schema) in schema["properties"].as_object().into_iter().flatten() {
+            self.sort(&[name], &Value::Null, schema, &mut aim);
+        }
+        !aim.content.is_empty()
+    }
+
     /// `place` is the argument's name, followed by those of the fields that lead to `value`.
     fn sort<'v>(&self, place: &[&str], value: &'v Value, schema: &Value, aim: &mut Aim<'v>) {
         if aim.is_full() {
