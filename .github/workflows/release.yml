@@ -37,16 +37,20 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - uses: PyO3/maturin-action@v1
-        with:
-          target: ${{ matrix.target }}
-          manylinux: "2_28"
-          rust-toolchain: stable
-          args: --release --out wheels
+      # The one abi3 wheel serves every later Python.
+      - run: pipx run cibuildwheel --output-dir wheels
+        env:
+          CIBW_BUILD: cp310-*
+          CIBW_SKIP: "*-musllinux_*"
+          CIBW_ARCHS: native
+          CIBW_BEFORE_ALL_LINUX: curl -sSf https://sh.rustup.rs | sh -s -- -y --profile minimal
+          CIBW_ENVIRONMENT_LINUX: PATH=$HOME/.cargo/bin:$PATH
+          MACOSX_DEPLOYMENT_TARGET: "11.0"
       - name: Try the wheel
         run: |
           pip install --no-index wheels/*.whl
           mcp-guardrails-kit triage </dev/null
+          python examples/python/desk.py </dev/null
       - name: Check that the tag is the program's version
         if: github.ref_type == 'tag'
         run: test "$(mcp-guardrails-kit --version)" = "mcp-guardrails-kit ${GITHUB_REF_NAME#v}"

@@ -63,7 +63,10 @@ impl<T: Sync> Gateway<T> {
     /// The definitions of the program's own tools, for a model. Those that the policy denies are left out.
     pub fn declared_tools(&self) -> Vec<Value> {
         let all = self.known.declared.iter().flatten();
-        all.filter_map(|tool| self.declared(tool.name()).ok()?.shown()).collect()
+        let mut shown: Vec<_> =
+            all.filter_map(|tool| self.declared(tool.name()).ok()?.shown()).collect();
+        shown.iter_mut().for_each(|definition| self.mask_definition(definition));
+        shown
     }
 
     /// Whether the tools are fixed by the program, so that the server's list is never needed.
