@@ -189,3 +189,13 @@ def test_ctrl_c_interrupts(program, stuck):
         process.send_signal(signal.SIGINT)
         assert process.stdout.readline() == "Interrupted\n"
         assert process.wait(PATIENCE) == 0
+
+
+@pytest.mark.parametrize(
+    ("page", "shown"), [("README.md", "False\nBLOCK\n"), ("docs/python.md", "Sent.")]
+)
+def test_the_manuals_example_runs(program, page, shown):
+    text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
+    process = program(text.split("```python\n")[1].split("```")[0])
+    process.stdin.write("y\n")
+    assert shown in output_of(process)

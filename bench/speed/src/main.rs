@@ -5,6 +5,7 @@ mod client;
 mod commands;
 mod latency;
 mod load;
+mod python;
 mod server;
 mod targets;
 mod texts;
@@ -32,7 +33,8 @@ fn main() -> Result<()> {
                 "scale" => load::scale(&bench),
                 "soak" => load::soak(&bench),
                 "commands" => commands::time(&bench),
-                _ => bail!("the parts are latency, steady, scale, soak and commands"),
+                "python" => python::compare(&bench),
+                _ => bail!("the parts are latency, steady, scale, soak, commands and python"),
             }
         }
         _ => bail!("start it with bench/speed/run"),
