@@ -102,12 +102,17 @@ def test_a_fork_among_busy_threads_leaves_both_sides_working(program, command, s
             while not done.is_set():
                 failures.extend([1] * gateway.invoke("echo", {"text": "Hello. " * 500}).is_error)
 
+        def scanning():
+            text = "Hello there. " * 700_000
+            while not done.wait(0.5):
+                scan(text)
+
         def child(n):
             assert scan("Hello").verdict == "ALLOW"
             assert gateway.invoke("send", {"to": "ann@example.com"}).ran
             return gateway.invoke("greet").text
 
-        threads = [threading.Thread(target=busy, daemon=True) for _ in range(3)]
+        threads = [threading.Thread(target=it, daemon=True) for it in (busy, busy, scanning)]
         [thread.start() for thread in threads]
         gateway.invoke("echo", {"text": "Before"})
         with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:

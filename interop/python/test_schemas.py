@@ -11,6 +11,9 @@ from samples import INJECTION, fenced
 
 from mcp_guardrails_kit import Gateway
 
+CIRCLE: list[Any] = []
+CIRCLE.extend([CIRCLE, CIRCLE])
+
 
 class Colour(enum.Enum):
     RED = "red"
@@ -58,6 +61,9 @@ def call_with(hint, value):
         (list[Colour] | Colour, "red", Colour.RED, ["blue"]),
         (dict[str, date], {"a": "2027-01-04"}, {"a": date(2027, 1, 4)}, {"a": "Monday"}),
         (datetime, "2027-01-04T09:00:00Z", datetime(2027, 1, 4, 9, tzinfo=timezone.utc), "9:00"),
+        (str, b"text", "text", b"\xff"),
+        (str, Path("a"), "a", object()),
+        (list["Colour"], ["red"], [Colour.RED], [1]),
         (Path, "a/b", Path("a/b"), None),
         (
             list[Line],
@@ -98,6 +104,7 @@ def test_pydantic_supplies_its_models_and_constraints():
         ("send", {}, '"to" is a required property'),
         ("send", {"to": "a", "cc": INJECTION}, "`cc` is not expected"),
         ("send", {"to": [INJECTION]}, "argument `to` is invalid"),
+        ("send", {"to": CIRCLE}, "argument `to` is invalid"),
         ("send", [INJECTION], "not an object"),
         ("send", '{"to": ' + INJECTION, "not valid JSON"),
         ("send", '{"to": ' + "[" * 100_000, "not valid JSON"),
@@ -154,6 +161,18 @@ def test_a_docstring_describes_the_tool_and_its_arguments(sections):
         "required": ["to"],
         "additionalProperties": False,
     }
+
+
+def test_an_object_can_be_a_tool_whatever_it_says_that_it_returns():
+    class Painter:
+        async def __call__(self, colour: "Colour") -> "OnlyForTypeCheckers":  # noqa: F821
+            return colour.name
+
+    gateway = Gateway("shop")
+    with pytest.raises(TypeError, match="name="):
+        gateway.read_only(Painter())
+    gateway.read_only(Painter(), name="paint")
+    assert fenced(gateway.invoke("paint", {"colour": "red"}).text) == "RED"
 
 
 def test_what_a_partial_fixes_is_not_the_models_to_choose():

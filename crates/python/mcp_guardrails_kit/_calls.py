@@ -7,8 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from ._encoding import as_json
-from ._manner import BLOCKING, Blocking
+from ._manner import BLOCKING, ON_LOOP, Blocking
 from ._native import Admission, Gate, Outcome, Question
 
 T = TypeVar("T")
@@ -38,22 +37,11 @@ class Calls:
         wait: float = 0,
     ) -> Admission | Outcome:
         """`decision` is a person's answer about this very call, if the program has one."""
-        text = arguments if isinstance(arguments, str) else as_json(arguments)
-        if text is None:
-            return self.gate.refuse(tool, _unwritable_field(arguments))
-        deadline = time.monotonic() + wait
-        while True:
-            ruling = await self.in_gate(manner, text, self.gate.admit, tool, text, decision)
-            if isinstance(ruling, Admission) or (question := ruling.question) is None:
-                self._save_if_worker()
-                return ruling
-            answer = await self._consult(manner, question)
-            # A no always holds. A yes is in the ledger, and counts only for what was shown.
-            decision = "deny" if answer == "deny" else None
-            while answer is None and await self.in_gate(manner, "", question.is_pending):
-                if time.monotonic() >= deadline:
-                    return ruling
-                await manner.sleep(POLL)
+        if manner is ON_LOOP and self.is_shared:
+            ruling = await manner.run(self.gate.admit, tool, arguments, decision)
+        else:
+            ruling = self.gate.admit(tool, arguments, decision)
+        return await self._settle(manner, ruling, wait) if isinstance(ruling, Outcome) else ruling
 
     async def run(
         self,
@@ -71,16 +59,36 @@ class Calls:
                 admission.interrupted()
                 raise
             text, is_error, error = f"{type(raised).__name__}: {raised}", True, raised
-        outcome = await self.in_gate(manner, text, admission.returned, text, is_error, error)
-        self._save_if_worker()
+        if manner is ON_LOOP and (self.is_shared or len(text) > LONG):
+            outcome = await manner.run(admission.returned, text, is_error, error)
+        else:
+            outcome = admission.returned(text, is_error, error)
+        if self.is_shared:
+            self._save_if_worker()
         return outcome
 
-    def in_gate(
-        self, manner: Blocking, text: str, work: Callable[..., T], *args: object
-    ) -> Awaitable[T]:
-        """Does the gate's `work` on `text`. Without a database that is mostly quicker than a change
-        of threads."""
-        return (manner if self.is_shared or len(text) > LONG else BLOCKING).run(work, *args)
+    def in_gate(self, manner: Blocking, work: Callable[..., T], *args: object) -> Awaitable[T]:
+        """Does the gate's `work`. Without a database that is quicker than a change of threads."""
+        return (manner if self.is_shared else BLOCKING).run(work, *args)
+
+    async def _settle(self, manner: Blocking, outcome: Outcome, wait: float) -> Admission | Outcome:
+        """Asks about a call that is pending, and waits for up to `wait` seconds."""
+        deadline = time.monotonic() + wait
+        while question := outcome.question:
+            answer = await self._consult(manner, question)
+            while answer is None and await self.in_gate(manner, question.is_pending):
+                if time.monotonic() >= deadline:
+                    return outcome
+                await manner.sleep(POLL)
+            # A no always holds. A yes is in the ledger, and counts only for what was shown.
+            decision = "deny" if answer == "deny" else None
+            ruling = await self.in_gate(manner, self.gate.admit_again, outcome, decision)
+            if isinstance(ruling, Admission):
+                return ruling
+            outcome = ruling
+        if self.is_shared:
+            self._save_if_worker()
+        return outcome
 
     async def _consult(self, manner: Blocking, question: Question) -> str | None:
         """Asks, and records the answer. Returns None if the question stays open."""
@@ -98,11 +106,11 @@ class Calls:
                 return _record(question, answer)
         finally:
             turn.release()
-        return await self.in_gate(manner, "", _record, question, await manner.resolve(answer))
+        return await self.in_gate(manner, _record, question, await manner.resolve(answer))
 
     def _save_if_worker(self) -> None:
         """`multiprocessing` ends its workers without notice, which would lose the queued lines."""
-        multiprocessing = sys.modules.get("multiprocessing") if self.is_shared else None
+        multiprocessing = sys.modules.get("multiprocessing")
         if multiprocessing and multiprocessing.parent_process():
             self.gate.flush()
 
@@ -116,8 +124,3 @@ def _record(question: Question, answer: object) -> str | None:
         raise TypeError(f"`ask` must return a bool, a choice or None, not {type(answer).__name__}")
     question.answer(answer)
     return answer
-
-
-def _unwritable_field(arguments: object) -> str:
-    fields = arguments.items() if isinstance(arguments, Mapping) else ()
-    return next((str(name) for name, value in fields if as_json({name: value}) is None), "")

@@ -4,7 +4,6 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from typing import Any
 
 from ._calls import Arguments
-from ._encoding import as_json
 from ._gateway import ADMITTED, Gateway
 from ._manner import Blocking
 from ._native import Outcome, Question
@@ -34,10 +33,9 @@ class Framework:
 
     async def question(self, manner: Blocking, tool: str, arguments: Arguments) -> Question | None:
         """The question for which the framework should pause, ahead of running the call."""
-        text = arguments if isinstance(arguments, str) else as_json(arguments)
-        if text is None or self._calls.ask:
+        if self._calls.ask:
             return None
-        return await self._calls.in_gate(manner, text, self._calls.gate.question, tool, text)
+        return await self._calls.in_gate(manner, self._calls.gate.question, tool, arguments)
 
     async def call(
         self,
@@ -60,7 +58,8 @@ class Framework:
 
     async def decline(self, manner: Blocking, tool: str, arguments: Arguments) -> None:
         """Records a no that the framework has already acted on."""
-        await self._calls.admit(manner, tool, arguments, "deny")
+        if tool in self._gateway._declared:
+            await self._calls.admit(manner, tool, arguments, "deny")
 
 
 def keeps_media(outcome: Outcome) -> bool:

@@ -4,9 +4,9 @@ import inspect
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, get_type_hints
 
-from ._encoding import from_json
 from ._hints import Shape, Shapes, described, object_schema
 
 # Where the description ends, in the styles of Google, NumPy and Sphinx.
@@ -28,7 +28,10 @@ class Function:
         self.description = SECTION.split(docstring, maxsplit=1)[0].strip()
         sections = docstring[len(self.description) :]
 
-        self._signature = inspect.signature(call, eval_str=True)
+        self._signature = inspect.signature(call)
+        # Where hints that are written as strings are looked up.
+        source = inspect.unwrap(inner if inspect.isroutine(inner) else type(inner).__call__)
+        self._names = getattr(source, "__globals__", {})
         # What a `functools.partial` has fixed is the program's to choose, and not a model's.
         fixed = getattr(call, "keywords", {})
         parameters = [it for it in self._signature.parameters.values() if it.name not in fixed]
@@ -46,18 +49,17 @@ class Function:
         """The arguments of a direct call, by name."""
         return dict(self._signature.bind(*args, **kwargs).arguments)
 
-    def typed(self, arguments: list[tuple[str, str]]) -> dict[str, Any]:
+    def typed(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments that the gate admitted, as the types that the function declares."""
-        given = {}
-        for name, value in arguments:
+        for name, value in arguments.items():
             try:
-                given[name] = self._fields[name].convert(from_json(value))
+                arguments[name] = self._fields[name].convert(value)
             except Exception as error:
                 # The cause may quote the value, which could be a stranger's text.
                 raise ValueError(
                     f"argument `{name}` is invalid: it does not fit its type"
                 ) from error
-        return given
+        return arguments
 
     def _shape(self, parameter: inspect.Parameter, shapes: Shapes) -> Shape:
         place = f"the parameter `{parameter.name}` of `{self.name}`"
@@ -68,6 +70,8 @@ class Function:
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = parameter.default
         try:
+            holder = SimpleNamespace(__annotations__={"hint": hint})
+            hint = get_type_hints(holder, self._names, include_extras=True)["hint"]
             shape = shapes.of(hint | None if default is None else hint)
         except Exception as error:
             raise TypeError(f"{place} has no JSON Schema: {error}") from error

@@ -194,7 +194,7 @@ class Gateway:
             return admission
         function = self._functions[tool]
         try:
-            typed = function.typed(admission.arguments)
+            typed = function.typed(admission.arguments())
         except ValueError as error:
             return admission.not_run(str(error), error)
         return await self._calls.run(manner, admission, _result(manner, function, typed))
@@ -258,8 +258,11 @@ class Gateway:
 
 
 async def _result(manner: Blocking, function: Function, typed: dict[str, Any]) -> tuple[str, bool]:
-    started = await (BLOCKING if function.is_async else manner).run(function.call, **typed)
-    return as_text(await manner.resolve(started)), False
+    if manner is BLOCKING or function.is_async:
+        result = function.call(**typed)
+    else:
+        result = await manner.run(function.call, **typed)
+    return result if isinstance(result, str) else as_text(await manner.resolve(result)), False
 
 
 def _was_admitted(function: Function) -> bool:

@@ -52,14 +52,14 @@ def guard(
         closed_world: The names of those whose arguments cannot reach a stranger.
     """
     framework = Framework(gateway, read_only, closed_world, control_flow=(UserError,))
-    guarded: list[Tool] = []
+    functions = []
     for tool in tools:
         if not isinstance(tool, FunctionTool):
             raise TypeError(f"only function tools can be guarded, and not {type(tool).__name__}")
-        guarded.append(_Guard(framework, tool).guarded_copy())
-    if unknown := {*read_only, *closed_world} - {tool.name for tool in guarded}:
+        functions.append(tool)
+    if unknown := {*read_only, *closed_world} - {tool.qualified_name for tool in functions}:
         raise ValueError(f"there is no tool named `{min(unknown)}`")
-    return guarded
+    return [_Guard(framework, tool).guarded_copy() for tool in functions]
 
 
 def question(interruption: ToolApprovalItem) -> Question | None:

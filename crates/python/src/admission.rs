@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex};
 use guardrails_gate::{Admitted, NoReply, Permit, Untrusted};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyDict, PyString};
 
 use crate::engine::{Engine, lock};
 use crate::outcome::Outcome;
-use crate::utf8;
+use crate::{arguments, utf8};
 
 #[pyclass(frozen, module = "mcp_guardrails_kit._native")]
 pub struct Admission {
@@ -20,11 +20,9 @@ pub struct Admission {
 
 #[pymethods]
 impl Admission {
-    /// Each argument's name and JSON. The tool gets these, and not the caller's own object.
-    #[getter]
-    fn arguments(&self) -> Vec<(&str, String)> {
-        let fields = self.permit.arguments().as_object().into_iter().flatten();
-        fields.map(|(name, value)| (name.as_str(), value.to_string())).collect()
+    /// The arguments as the gate read them. The tool gets these, and not the caller's own objects.
+    fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        arguments::write(py, self.permit.arguments())
     }
 
     fn returned(

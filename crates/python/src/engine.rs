@@ -29,9 +29,9 @@ pub struct Engine {
 #[derive(Default)]
 struct State {
     tools: Vec<Tool>,
-    records: Option<Arc<Records>>,
     /// Built for the first call after the tools have changed or the records were closed.
     gateway: Option<Arc<Gateway>>,
+    records: Option<Arc<Records>>,
 }
 
 /// A ledger, and the runtime that its store must stay on.
@@ -55,6 +55,8 @@ impl Engine {
                 Home::under(std::env::temp_dir().join("mcp-guardrails-kit")).map_err(state_error)?
             }
         };
+        // The program may change its working directory.
+        let file = file.map(std::path::absolute).transpose()?;
         let setup = match is_shared || file.is_some() {
             true => Setup::load_from(home, &PolicyArg { file }).map_err(policy_error)?,
             false => Setup::without_policy(home),

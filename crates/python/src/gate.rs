@@ -1,11 +1,11 @@
-//! What the Python class `Gateway` calls. Arguments, schemas and the trail cross as JSON text.
+//! What the Python class `Gateway` calls. Schemas and the trail cross as JSON text.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use guardrails_gate::ledger::{self, Allowance, Approval, Choice, MAX_GRANT_TIME, Query};
 use guardrails_gate::targets::Allowed;
-use guardrails_gate::{Call, Confirmer, Refusal, Reply, Route, Tool, Untrusted, plain_name};
+use guardrails_gate::{Call, Confirmer, Refusal, Reply, Route, Tool, Untrusted};
 use guardrails_setup::directions;
 use jiff::{SignedDuration, Timestamp};
 use pyo3::exceptions::PyValueError;
@@ -17,7 +17,7 @@ use crate::admission::Admission;
 use crate::consent::{Grant, PROGRAM, Question, choice};
 use crate::engine::Engine;
 use crate::outcome::{Outcome, Screened};
-use crate::{detached, utf8};
+use crate::{arguments, detached, utf8};
 
 #[pyclass(frozen, module = "mcp_guardrails_kit._native")]
 pub struct Gate(Arc<Engine>);
@@ -65,49 +65,45 @@ impl Gate {
         &self,
         py: Python<'_>,
         tool: &Bound<'_, PyString>,
-        arguments: &Bound<'_, PyString>,
+        arguments: &Bound<'_, PyAny>,
         decision: Option<&str>,
     ) -> PyResult<Ruling> {
-        let (tool, arguments) = (&*utf8(tool)?, &*utf8(arguments)?);
-        let answer = decision.map(choice).transpose()?;
-        let program = Program { answer, since: Timestamp::now(), is_shared: self.0.is_shared };
-        let admitted = self.0.run(py, async |gateway| match self.call(tool, arguments) {
-            Err(problem) => Err(refuse(gateway, tool, problem)),
-            Ok(call) if answer == Some(Choice::Deny) => Err(gateway.decline(&call, PROGRAM).await),
-            Ok(call) => gateway.admit(call, &program).await,
-        })?;
-        Ok(match admitted {
-            Ok((permit, admitted)) => Ruling::Run(Admission::new(&self.0, permit, admitted)),
-            Err(stopped) => Ruling::Stop(Outcome::new(&self.0, stopped, None)),
-        })
+        let tool = &*utf8(tool)?;
+        match arguments::read(arguments, self.0.size_limit()) {
+            Ok(arguments) => self.rule(py, Call::new(tool, arguments), decision),
+            Err(problem) => {
+                let refusal = Refusal::InvalidArguments(problem);
+                self.0.run(py, async |gateway| gateway.record_refusal(tool, refusal.reason()))?;
+                Ok(Ruling::Stop(Outcome::new(&self.0, refusal.into(), None)))
+            }
+        }
     }
 
-    /// Refuses a call whose argument `field` cannot be written as JSON.
-    fn refuse(
+    /// The same for a call that came back pending, whose arguments are not read again.
+    fn admit_again(
         &self,
         py: Python<'_>,
-        tool: &Bound<'_, PyString>,
-        field: &Bound<'_, PyString>,
-    ) -> PyResult<Outcome> {
-        let problem = format!(
-            "argument `{}` is invalid: JSON cannot hold its value",
-            plain_name(&utf8(field)?)
-        );
-        let tool = &*utf8(tool)?;
-        let refused = self.0.run(py, async |gateway| refuse(gateway, tool, problem))?;
-        Ok(Outcome::new(&self.0, refused, None))
+        pending: &Outcome,
+        decision: Option<&str>,
+    ) -> PyResult<Ruling> {
+        self.rule(
+            py,
+            pending.call.clone().ok_or_else(|| value_error("it is not pending"))?,
+            decision,
+        )
     }
 
     fn question(
         &self,
         py: Python<'_>,
         tool: &str,
-        arguments: &Bound<'_, PyString>,
+        arguments: &Bound<'_, PyAny>,
     ) -> PyResult<Option<Question>> {
-        let arguments = &*utf8(arguments)?;
-        let asked = self
-            .0
-            .run(py, async |gateway| gateway.question(&self.call(tool, arguments).ok()?).await)?;
+        let Ok(arguments) = arguments::read(arguments, self.0.size_limit()) else {
+            return Ok(None);
+        };
+        let call = Call::new(tool, arguments);
+        let asked = self.0.run(py, async |gateway| gateway.question(&call).await)?;
         Ok(asked.map(|approval| Question::new(&self.0, approval)))
     }
 
@@ -186,15 +182,17 @@ impl Gate {
 }
 
 impl Gate {
-    fn call(&self, tool: &str, arguments: &str) -> Result<Call, String> {
-        if arguments.len() > self.0.size_limit() {
-            return Err(format!("its arguments are over {} bytes", self.0.size_limit()));
-        }
-        let parsed = serde_json::from_str(arguments);
-        Ok(Call::new(
-            tool,
-            parsed.map_err(|error| format!("its arguments are not valid JSON ({error})"))?,
-        ))
+    fn rule(&self, py: Python<'_>, call: Call, decision: Option<&str>) -> PyResult<Ruling> {
+        let answer = decision.map(choice).transpose()?;
+        let program = Program { answer, since: Timestamp::now(), is_shared: self.0.is_shared };
+        let admitted = self.0.run(py, async |gateway| match answer {
+            Some(Choice::Deny) => Err(gateway.decline(&call, PROGRAM).await),
+            _ => gateway.admit(call.clone(), &program).await,
+        })?;
+        Ok(match admitted {
+            Ok((permit, admitted)) => Ruling::Run(Admission::new(&self.0, permit, admitted)),
+            Err(stopped) => Ruling::Stop(Outcome::new(&self.0, stopped, None).of(call)),
+        })
     }
 
     fn is_own(&self, agent: &str, server: &str) -> bool {
@@ -222,16 +220,6 @@ impl Confirmer for Program {
     fn directions(&self, approval: &Approval) -> String {
         if self.is_shared { directions::to_review(approval) } else { String::new() }
     }
-}
-
-fn refuse(
-    gateway: &guardrails_gate::Gateway,
-    tool: &str,
-    problem: String,
-) -> guardrails_gate::Outcome {
-    let refusal = Refusal::InvalidArguments(problem);
-    gateway.record_refusal(tool, refusal.reason());
-    refusal.into()
 }
 
 fn value_error(error: impl ToString) -> PyErr {

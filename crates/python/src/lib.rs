@@ -4,6 +4,7 @@
 //! own thread or event loop, and hands the result back.
 
 mod admission;
+mod arguments;
 mod consent;
 mod engine;
 mod fork;

@@ -15,6 +15,8 @@ use crate::{labels, repr};
 pub struct Outcome {
     engine: Arc<Engine>,
     outcome: gate::Outcome,
+    /// The call, if it was not admitted.
+    pub call: Option<gate::Call>,
     /// What the tool raised, if anything. Its message is not screened.
     #[pyo3(get)]
     exception: Option<Py<PyAny>>,
@@ -22,7 +24,11 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn new(engine: &Arc<Engine>, outcome: gate::Outcome, exception: Option<Py<PyAny>>) -> Self {
-        Self { engine: engine.clone(), outcome, exception }
+        Self { engine: engine.clone(), outcome, call: None, exception }
+    }
+
+    pub fn of(self, call: gate::Call) -> Self {
+        Self { call: Some(call), ..self }
     }
 
     fn screened(&self) -> Option<&gate::Screened> {

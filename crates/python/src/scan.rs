@@ -52,8 +52,8 @@ pub fn scan(py: Python<'_>, text: &Bound<'_, PyString>) -> PyResult<Report> {
 /// The scanner cannot be stopped, so it gets a thread that an interrupt can leave behind.
 fn scan_interruptibly(py: Python<'_>, text: PyBackedStr) -> PyResult<Report> {
     let (sender, mut receiver) = mpsc::channel();
-    let busy = py.detach(Busy::start);
     std::thread::Builder::new().spawn(move || {
+        let busy = Busy::start();
         let _ = sender.send(Report::of(&text));
         drop((text, busy));
     })?;
