@@ -96,8 +96,8 @@ impl<T: Sync> Gateway<T> {
 
     /// The strings among the targets of a host's own tool.
     pub(super) fn host_targets(&self, targets: &Value) -> Vec<NamedTarget> {
-        let strings = json::named_strings("", targets).into_iter().take(MAX_SHOWN);
-        strings.map(|(name, text)| self.named(name, text)).collect()
+        let strings = json::named_strings("", targets).into_iter().take(MAX_SHOWN + 1);
+        first(MAX_SHOWN, strings.map(|(name, text)| self.named(name, text)).collect())
     }
 
     /// Long texts are cut first, so that they do not push out the arguments after them.
