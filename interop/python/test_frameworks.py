@@ -132,6 +132,18 @@ def test_a_gateway_that_can_ask_needs_no_pause(framework, tools, sent):
     assert sent == [ANN["to"]] and talk.questions == []
 
 
+def test_an_optional_argument_may_be_left_out_or_null_but_a_value_asks(framework, sent):
+    def send(to: str, cc: str | None = None, body: str = "Hello") -> None:
+        """Sends the report."""
+        sent.append(cc)
+
+    calls = [ANN, ANN | {"cc": None}, ANN | {"cc": EVE["to"]}, {"body": "Hello"}]
+    script = in_turns(*([("send", it)] for it in calls))
+    talk = Conversation(script, lambda question: "deny" if EVE["to"] in question else "allow")
+    framework(talk, [send], Gateway("desk"))
+    assert (sent, len(talk.questions)) == ([None, None], 2)
+
+
 def test_a_tool_that_is_not_listed_is_sensitive(framework, tools):
     talk = Conversation(in_turns([READ]), lambda question: "deny")
     framework(talk, tools(), Gateway("desk"))
@@ -209,6 +221,19 @@ def test_always_approve_covers_only_the_call_that_was_shown(tools, sent):
     state.approve(result.interruptions[0], always_approve=True)
     asyncio.run(agents.Runner.run(agent, state, run_config=OFFLINE))
     assert sent == [ANN["to"]] and "has not run" in talk.results[1]
+
+
+@pytest.mark.parametrize("decision", ["deny", "approve"])
+def test_an_agent_that_is_a_tool_can_pause_the_outer_run(tools, sent, decision):
+    gateway, inner = Gateway("desk"), openai_agent(Conversation(in_turns([TO_ANN]), str), tools())
+    inner.name, inner.tools = "inner", guard(gateway, inner.tools, **TIERS)
+    talk = Conversation(
+        in_turns([("delegate", {"input": "Go."})]),
+        lambda it: decision if "/send" in it else "approve",
+    )
+    with_openai(talk, [inner.as_tool("delegate", "Sends the report.")], gateway)
+    assert len(sent) == (decision == "approve") and len(talk.questions) == 2
+    assert fenced(talk.results[0]) == "Done."
 
 
 def test_a_saved_run_can_be_approved_with_a_new_gateway(tools, sent):

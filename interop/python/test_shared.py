@@ -71,6 +71,7 @@ def test_the_allow_command_grants_to_its_agent_alone_and_status_lists_it(mail, c
     assert "Allowed mail: send to ann@example.com" in said and "check the name" not in said
     assert gateway.invoke("send", ANN).ran and not other.invoke("send", ANN).ran
     assert (len(gateway.pending()), len(other.pending()), other.grants()) == (0, 1, [])
+    assert "send to ann@example.com" in subprocess.check_output([command, "tools"], text=True)
     assert "mail" in subprocess.check_output([command, "status"], text=True)
 
 

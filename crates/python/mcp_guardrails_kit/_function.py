@@ -75,7 +75,7 @@ class Function:
             shape = shapes.of(hint | None if default is None else hint)
         except Exception as error:
             raise TypeError(f"{place} has no JSON Schema: {error}") from error
-        is_plain = type(default) in (str, int, bool) or (
+        is_plain = type(default) in (str, int, bool, type(None)) or (
             type(default) is float and math.isfinite(default)
         )
         return Shape({**shape.schema, "default": default}, shape.convert) if is_plain else shape

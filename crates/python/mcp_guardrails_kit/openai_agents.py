@@ -82,7 +82,9 @@ class _Guard:
         self.framework, self.name, self._tool = framework, tool.qualified_name, tool
         # The arguments of the calls that a person is being shown, by call id.
         self._paused: dict[str, dict[str, Any]] = {}
-        framework.declare(self.name, tool.description, tool.params_json_schema)
+        schema = tool.params_json_schema
+        schema = _with_defaults(schema) if tool.strict_json_schema else schema
+        framework.declare(self.name, tool.description, schema)
 
     def guarded_copy(self) -> FunctionTool:
         tool = copy.copy(self._tool)
@@ -144,6 +146,23 @@ class _Guard:
 async def _setting(setting: Any, *arguments: object) -> bool:
     """The SDK takes a bool, or a function that may be async."""
     return bool(await ON_LOOP.resolve(setting(*arguments)) if callable(setting) else setting)
+
+
+def _with_defaults(schema: Any) -> Any:
+    """Undoes strict mode, which requires every argument and drops each default of None. The SDK
+    itself lets a model leave those out."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = {key: _with_defaults(value) for key, value in schema.items()}
+    if isinstance(schema.get("required"), list):
+        fields = schema.get("properties", {})
+        for field in fields.values():
+            if {"type": "null"} in field.get("anyOf", ()):
+                field.setdefault("default", None)
+        schema["required"] = [
+            it for it in schema["required"] if "default" not in fields.get(it, ())
+        ]
+    return schema
 
 
 def _as_parts(output: object) -> list[_Part]:
