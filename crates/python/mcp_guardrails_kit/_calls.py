@@ -7,14 +7,14 @@ import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from ._manner import BLOCKING, ON_LOOP, Blocking
+from ._manner import BLOCKING, Blocking
 from ._native import Admission, Gate, Outcome, Question
 
 T = TypeVar("T")
 
 Answer: TypeAlias = bool | str | None
 Ask: TypeAlias = Callable[[Question], Answer | Awaitable[Answer]]
-Arguments: TypeAlias = Mapping[str, Any] | str
+Arguments: TypeAlias = Mapping[str, Any] | str | None
 
 # Seconds between looks at a question that may be answered elsewhere.
 POLL = 0.1
@@ -37,11 +37,8 @@ class Calls:
         wait: float = 0,
     ) -> Admission | Outcome:
         """`decision` is a person's answer about this very call, if the program has one."""
-        if manner is ON_LOOP and self.is_shared:
-            ruling = await manner.run(self.gate.admit, tool, arguments, decision)
-        else:
-            ruling = self.gate.admit(tool, arguments, decision)
-        return await self._settle(manner, ruling, wait) if isinstance(ruling, Outcome) else ruling
+        ruling = await self.in_gate(manner, self.gate.admit, tool, arguments, decision)
+        return await self.settle(manner, ruling, wait) if isinstance(ruling, Outcome) else ruling
 
     async def run(
         self,
@@ -54,15 +51,17 @@ class Calls:
         error = None
         try:
             text, is_error = await work
-        except BaseException as raised:
-            if isinstance(raised, control_flow) or not isinstance(raised, Exception):
-                admission.interrupted()
-                raise
-            text, is_error, error = f"{type(raised).__name__}: {raised}", True, raised
-        if manner is ON_LOOP and (self.is_shared or len(text) > LONG):
-            outcome = await manner.run(admission.returned, text, is_error, error)
-        else:
-            outcome = admission.returned(text, is_error, error)
+        except BaseException as raised:  # noqa: BLE001
+            error = as_failure(admission, raised, control_flow)
+            text, is_error = message_of(error), True
+        if self.is_shared or len(text) > LONG:
+            return await manner.run(self.conclude, admission, text, is_error, error)
+        return self.conclude(admission, text, is_error, error)
+
+    def conclude(
+        self, admission: Admission, text: str, is_error: bool, error: Exception | None
+    ) -> Outcome:
+        outcome = admission.returned(text, is_error, error)
         if self.is_shared:
             self._save_if_worker()
         return outcome
@@ -71,7 +70,7 @@ class Calls:
         """Does the gate's `work`. Without a database that is quicker than a change of threads."""
         return (manner if self.is_shared else BLOCKING).run(work, *args)
 
-    async def _settle(self, manner: Blocking, outcome: Outcome, wait: float) -> Admission | Outcome:
+    async def settle(self, manner: Blocking, outcome: Outcome, wait: float) -> Admission | Outcome:
         """Asks about a call that is pending, and waits for up to `wait` seconds."""
         deadline = time.monotonic() + wait
         while question := outcome.question:
@@ -91,7 +90,7 @@ class Calls:
         return outcome
 
     async def _consult(self, manner: Blocking, question: Question) -> str | None:
-        """Asks, and records the answer. Returns None if the question stays open."""
+        """Asks, and records the answer. Returns None if there is none yet."""
         if self.ask is None:
             return None
         # One at a time, so that nobody at a terminal answers one question while reading another.
@@ -113,6 +112,20 @@ class Calls:
         multiprocessing = sys.modules.get("multiprocessing")
         if multiprocessing and multiprocessing.parent_process():
             self.gate.flush()
+
+
+def as_failure(
+    admission: Admission, raised: BaseException, control_flow: tuple[type[Exception], ...] = ()
+) -> Exception:
+    """What a tool raised, if that is for the model to hear. Ctrl-C and the like are raised on."""
+    if isinstance(raised, Exception) and not isinstance(raised, control_flow):
+        return raised
+    admission.interrupted()
+    raise raised
+
+
+def message_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
 
 
 def _record(question: Question, answer: object) -> str | None:

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any, get_type_hints
 
 from ._hints import Shape, Shapes, described, object_schema
+from ._native import Admission, Outcome
 
 # Where the description ends, in the styles of Google, NumPy and Sphinx.
 SECTION = re.compile(
@@ -49,16 +50,19 @@ class Function:
         """The arguments of a direct call, by name."""
         return dict(self._signature.bind(*args, **kwargs).arguments)
 
-    def typed(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The arguments that the gate admitted, as the types that the function declares."""
+    def arguments(self, admission: Admission) -> dict[str, Any] | Outcome:
+        """The admitted arguments as the types that the function declares, or else the call's end."""
+        try:
+            arguments = admission.arguments()
+        except ValueError as error:
+            return admission.not_run(str(error), error)
         for name, value in arguments.items():
             try:
                 arguments[name] = self._fields[name].convert(value)
-            except Exception as error:
-                # The cause may quote the value, which could be a stranger's text.
-                raise ValueError(
-                    f"argument `{name}` is invalid: it does not fit its type"
-                ) from error
+            except Exception as error:  # noqa: BLE001
+                # Its message may quote the value, which could be a stranger's text.
+                why = f"argument `{name}` is invalid: it does not fit its type"
+                return admission.not_run(why, error)
         return arguments
 
     def _shape(self, parameter: inspect.Parameter, shapes: Shapes) -> Shape:

@@ -9,9 +9,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, overload
 
-from ._calls import Arguments, Ask, Calls
+from ._calls import Arguments, Ask, Calls, as_failure, message_of
 from ._encoding import as_text
-from ._manner import BLOCKING, ON_LOOP, Blocking, finish, has_running_loop
+from ._manner import BLOCKING, ON_LOOP, finish, has_running_loop
 from ._native import Gate, Grant, GuardrailsError, Outcome, Question, Screened
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Gateway:
     def invoke(
         self,
         tool: str,
-        arguments: Arguments | None = None,
+        arguments: Arguments = None,
         *,
         confirmed: bool = False,
         wait: float = 0,
@@ -125,21 +125,44 @@ class Gateway:
             confirmed: The program has a person's yes for this very call.
             wait: How many seconds to wait for an answer from elsewhere, such as the console.
         """
-        function = self._functions.get(tool)
+        # This follows `ainvoke` without its coroutines, which would add a sixth to a small call.
+        function, decision = self._functions.get(tool), self._check(tool, confirmed)
         if function and function.is_async and has_running_loop():
             raise RuntimeError(f"`{tool}` is async and an event loop is running; await `ainvoke`")
-        return finish(self._invoke(BLOCKING, tool, arguments, confirmed, wait))
+        ruling = self._gate.admit(tool, arguments, decision)
+        if isinstance(ruling, Outcome):
+            ruling = finish(self._calls.settle(BLOCKING, ruling, wait))
+            if isinstance(ruling, Outcome):
+                return ruling
+        function = self._functions[tool]
+        if isinstance(typed := function.arguments(ruling), Outcome):
+            return typed
+        try:
+            result = function.call(**typed)
+            text = result if isinstance(result, str) else as_text(finish(BLOCKING.resolve(result)))
+        except BaseException as raised:  # noqa: BLE001
+            error = as_failure(ruling, raised)
+            return self._calls.conclude(ruling, message_of(error), True, error)
+        return self._calls.conclude(ruling, text, False, None)
 
     async def ainvoke(
         self,
         tool: str,
-        arguments: Arguments | None = None,
+        arguments: Arguments = None,
         *,
         confirmed: bool = False,
         wait: float = 0,
     ) -> Outcome:
         """`invoke` for asyncio. A tool that is not async runs on another thread."""
-        return await self._invoke(ON_LOOP, tool, arguments, confirmed, wait)
+        ruling = await self._calls.admit(
+            ON_LOOP, tool, arguments, self._check(tool, confirmed), wait
+        )
+        if isinstance(ruling, Outcome):
+            return ruling
+        function = self._functions[tool]
+        if isinstance(typed := function.arguments(ruling), Outcome):
+            return typed
+        return await self._calls.run(ON_LOOP, ruling, _result(function, typed))
 
     def screen(self, text: str, source: str = "text") -> Screened:
         """Masks, scans and fences a stranger's text that came from no tool."""
@@ -179,25 +202,14 @@ class Gateway:
         state = "shared" if self._calls.is_shared else "in memory"
         return f"<Gateway {self.name!r} for {self.agent!r}, {state}, tools={list(self._declared)}>"
 
-    async def _invoke(
-        self, manner: Blocking, tool: str, arguments: Arguments | None, confirmed: bool, wait: float
-    ) -> Outcome:
+    def _check(self, tool: str, confirmed: bool) -> str | None:
+        """Raises if the program has made a mistake. Returns its decision about the call, if any."""
+        if tool not in self._functions and tool in self._declared:
+            raise GuardrailsError(f"`{tool}` belongs to a framework, which alone can run it")
         # Any text, "no" included, would count as true.
         if not isinstance(confirmed, bool):
             raise TypeError(f"`confirmed` must be a bool, not {type(confirmed).__name__}")
-        function = self._functions.get(tool)
-        if function is None and tool in self._declared:
-            raise GuardrailsError(f"`{tool}` belongs to a framework, which alone can run it")
-        given, decision = {} if arguments is None else arguments, "approve" if confirmed else None
-        admission = await self._calls.admit(manner, tool, given, decision, wait)
-        if isinstance(admission, Outcome):
-            return admission
-        function = self._functions[tool]
-        try:
-            typed = function.typed(admission.arguments())
-        except ValueError as error:
-            return admission.not_run(str(error), error)
-        return await self._calls.run(manner, admission, _result(manner, function, typed))
+        return "approve" if confirmed else None
 
     def _declare(
         self,
@@ -257,12 +269,11 @@ class Gateway:
         return guarded
 
 
-async def _result(manner: Blocking, function: Function, typed: dict[str, Any]) -> tuple[str, bool]:
-    if manner is BLOCKING or function.is_async:
-        result = function.call(**typed)
-    else:
-        result = await manner.run(function.call, **typed)
-    return result if isinstance(result, str) else as_text(await manner.resolve(result)), False
+async def _result(function: Function, typed: dict[str, Any]) -> tuple[str, bool]:
+    started = (
+        function.call(**typed) if function.is_async else await ON_LOOP.run(function.call, **typed)
+    )
+    return as_text(await ON_LOOP.resolve(started)), False
 
 
 def _was_admitted(function: Function) -> bool:

@@ -1,4 +1,4 @@
-"""The two manners of waiting, so that a call's steps are written once, as a coroutine.
+"""The two manners of waiting, so that asking a person is written once, as a coroutine.
 
 asyncio is imported where it is used, since it takes longer to import than this whole package.
 """

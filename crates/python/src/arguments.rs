@@ -14,6 +14,9 @@ const MAX_DEPTH: usize = 127;
 /// Reads arguments that are given by name or as JSON text, in at most about `limit` bytes. The error
 /// is for the model, and repeats no value.
 pub fn read(arguments: &Bound<'_, PyAny>, limit: usize) -> Result<Value, String> {
+    if arguments.is_none() {
+        return Ok(Map::new().into());
+    }
     let too_large = || format!("its arguments are over {limit} bytes");
     if let Ok(text) = arguments.cast::<PyString>() {
         let text = text.to_str().map_err(|_| "its arguments hold half of a surrogate pair")?;
