@@ -45,8 +45,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
 
 fn scans(python: &mut Python, bytes: usize, slices: &[String]) -> Result<()> {
     let (mut ours, mut native, size) = (Vec::new(), Vec::new(), bytes / 1000);
-    // They take turns, so that both meet the same noise.
-    for round in slices.chunks(slices.len() / 10) {
+    // They take short turns, so that both meet the same noise.
+    for round in slices.chunks(slices.len() / 100) {
         ours.extend(python.time_each("scan", round)?);
         native.extend(round.iter().map(|text| {
             let start = Instant::now();
@@ -55,10 +55,17 @@ fn scans(python: &mut Python, bytes: usize, slices: &[String]) -> Result<()> {
         }));
     }
     row(&format!("`scan`, {size} KB"), &ours);
-    row("the same from Rust", &native);
+    let total = |times: &[Duration]| times.iter().sum::<Duration>().as_secs_f64();
+    row(
+        &format!(
+            "the same from Rust: in all, Python takes {:.2} times as long",
+            total(&ours) / total(&native)
+        ),
+        &native,
+    );
     let theirs = python.time_each("Defender", &slices[..FOR_DEFENDER])?;
-    let total = |times: &[Duration]| times[..FOR_DEFENDER].iter().sum::<Duration>().as_secs_f64();
-    row(&format!("Defender: {:.0} times our time", total(&theirs) / total(&ours)), &theirs);
+    let times = total(&theirs) / total(&ours[..FOR_DEFENDER]);
+    row(&format!("Defender: {times:.0} times as long as `scan`"), &theirs);
     Ok(())
 }
 
