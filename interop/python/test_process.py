@@ -196,11 +196,30 @@ def test_ctrl_c_interrupts(program, stuck):
         assert process.wait(PATIENCE) == 0
 
 
-@pytest.mark.parametrize(
-    ("page", "shown"), [("README.md", "False\nBLOCK\n"), ("docs/python.md", "Sent.")]
-)
-def test_the_manuals_example_runs(program, page, shown):
+def example_in(page):
     text = (Path(__file__).parents[2] / page).read_text(encoding="utf-8")
-    process = program(text.split("```python\n")[1].split("```")[0])
-    process.stdin.write("y\n")
-    assert shown in output_of(process)
+    return text.split("```python\n")[1].split("```")[0]
+
+
+def test_the_readmes_example_runs(program):
+    assert output_of(program(example_in("README.md"))) == "False\nBLOCK\n"
+
+
+@pytest.mark.parametrize(
+    ("typed", "shown"), [("y\n\n4\n3\n", "Sent."), ("1\n", "denied"), ("\x04", "pending")]
+)
+def test_the_manuals_example_asks_on_a_terminal(typed, shown):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, typed.encode())
+    command = [sys.executable, "-c", example_in("docs/python.md")]
+    ended = subprocess.run(
+        command, stdin=terminal, capture_output=True, text=True, timeout=PATIENCE, check=True
+    )
+    assert "3. Allow reply to ann@example.com, with any text" in ended.stderr
+    assert shown in ended.stdout
+
+
+def test_piped_input_is_no_persons_answer(program):
+    process = program(example_in("docs/python.md"))
+    process.stdin.write("2\n")
+    assert output_of(process).startswith("False This call has not run")

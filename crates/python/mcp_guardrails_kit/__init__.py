@@ -24,6 +24,7 @@ from ._native import (
     __version__,
     scan,
 )
+from ._terminal import ask_on_terminal
 
 __all__ = [
     "CallFailed",
@@ -38,6 +39,7 @@ __all__ = [
     "Screened",
     "StateError",
     "__version__",
+    "ask_on_terminal",
     "scan",
 ]
 
