@@ -175,6 +175,20 @@ def test_an_object_can_be_a_tool_whatever_it_says_that_it_returns():
     assert fenced(gateway.invoke("paint", {"colour": "red"}).text) == "RED"
 
 
+def test_a_default_of_none_allows_null():
+    gateway = Gateway("shop")
+
+    @gateway.read_only
+    def paint(colour: "Colour" = None, size: "int | None" = None, note=None):
+        return [colour, size, note]
+
+    assert fenced(gateway.invoke("paint", {"colour": None, "size": 1}).text) == "[null, 1, null]"
+    assert (
+        fenced(gateway.invoke("paint", {"colour": "red", "note": [1]}).text) == '["red", null, [1]]'
+    )
+    assert not gateway.invoke("paint", {"colour": "blue"}).ran
+
+
 def test_what_a_partial_fixes_is_not_the_models_to_choose():
     def send(to: str, account: str) -> str:
         return account

@@ -4,8 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import Any, get_type_hints
+from typing import Any, Optional
 
 from ._hints import Shape, Shapes, described, object_schema
 from ._native import Admission, Outcome
@@ -30,13 +29,11 @@ class Function:
         sections = docstring[len(self.description) :]
 
         self._signature = inspect.signature(call)
-        # Where hints that are written as strings are looked up.
-        source = inspect.unwrap(inner if inspect.isroutine(inner) else type(inner).__call__)
-        self._names = getattr(source, "__globals__", {})
         # What a `functools.partial` has fixed is the program's to choose, and not a model's.
         fixed = getattr(call, "keywords", {})
         parameters = [it for it in self._signature.parameters.values() if it.name not in fixed]
-        shapes = Shapes()
+        source = inspect.unwrap(inner if inspect.isroutine(inner) else type(inner).__call__)
+        shapes = Shapes(getattr(source, "__globals__", {}))
         self._fields = {
             it.name: described(self._shape(it, shapes), _meaning(it.name, sections))
             for it in parameters
@@ -74,9 +71,7 @@ class Function:
         hint = Any if parameter.annotation is parameter.empty else parameter.annotation
         default = parameter.default
         try:
-            holder = SimpleNamespace(__annotations__={"hint": hint})
-            hint = get_type_hints(holder, self._names, include_extras=True)["hint"]
-            shape = shapes.of(hint | None if default is None else hint)
+            shape = shapes.of(Optional[hint] if default is None else hint)  # noqa: UP045
         except Exception as error:
             raise TypeError(f"{place} has no JSON Schema: {error}") from error
         is_plain = type(default) in (str, int, bool, type(None)) or (

@@ -40,12 +40,16 @@ FROM_STRINGS = {
 class Shapes:
     """The shapes of one function's parameters, whose schemas share their `definitions`."""
 
-    def __init__(self) -> None:
+    def __init__(self, names: dict[str, Any]) -> None:
+        """`names` is where hints that are written as strings are looked up."""
+        self._names = names
         self.definitions: dict[str, Any] = {}
         self._open_classes: set[type] = set()
 
     def of(self, hint: Any) -> Shape:
-        hint = type(None) if hint is None else hint
+        # At each level, since Python 3.10 leaves the string in `list["Item"]` as it is.
+        holder = types.SimpleNamespace(__annotations__={"hint": hint})
+        hint = typing.get_type_hints(holder, self._names, include_extras=True)["hint"]
         origin, parts = typing.get_origin(hint) or hint, typing.get_args(hint)
         if hint in (Any, object):
             return Shape({})
