@@ -38,7 +38,7 @@ jobs:
         with:
           python-version: "3.11"
       # The one abi3 wheel serves every later Python.
-      - run: pipx run cibuildwheel --output-dir wheels
+      - run: pipx run cibuildwheel==4.4.0 --output-dir wheels
         env:
           CIBW_BUILD: cp310-*
           CIBW_SKIP: "*-musllinux_*"
