@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 /// How long, and for how much, a gateway that cannot start listens to its host.
 const OPENING_WAIT: Duration = Duration::from_secs(1);
 const MAX_OPENING_BYTES: u64 = 1 << 20;
-const LAST_FLUSH: Duration = Duration::from_secs(2);
+const CONSOLE_STOP: Duration = Duration::from_secs(2);
 
 /// Where a person is asked.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -54,10 +54,8 @@ pub async fn run(
     };
     let ended = stdio::serve(streams, (gateway, asking), server, limit, shutdown).await;
     drop(stop_opener);
-    let _ = tokio::time::timeout(LAST_FLUSH, opener).await;
-    if !matches!(tokio::time::timeout(LAST_FLUSH, ledger.flush()).await, Ok(Ok(()))) {
-        tracing::error!("the last read-only calls could not be recorded");
-    }
+    let _ = tokio::time::timeout(CONSOLE_STOP, opener).await;
+    ledger.flush_at_exit().await;
     if ended == Ended::Server {
         bail!("the server stopped; its own messages, if any, are above");
     }

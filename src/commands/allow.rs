@@ -5,7 +5,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::ArgGroup;
-use guardrails_gate::ledger::{Allowance, Grant, MAX_GRANT_TIME};
+use guardrails_gate::ledger::{Allowance, Grant, is_grant_time};
 use guardrails_gate::targets::Allowed;
 use guardrails_gate::visible;
 use guardrails_setup::{PolicyArg, Setup};
@@ -105,6 +105,6 @@ fn exact(written: &str) -> Allowed {
 fn time(text: &str) -> Result<SignedDuration, &'static str> {
     let time =
         text.parse().and_then(|it: Span| it.to_duration(SpanRelativeTo::days_are_24_hours()));
-    let time = time.ok().filter(|time| time.is_positive() && *time <= MAX_GRANT_TIME);
+    let time = time.ok().filter(is_grant_time);
     time.ok_or("write a time such as 30m, 8h or 7d, of at most 365 days")
 }

@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::Duration;
 
 use guardrails_gate::policy::ServerPolicy;
 use guardrails_gate::store::StoreError;
@@ -12,8 +11,6 @@ use pyo3::prelude::*;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{PolicyError, StateError, detached};
-
-const LAST_FLUSH: Duration = Duration::from_secs(2);
 
 /// The engines that use the shared state.
 static SHARED: Mutex<Vec<Weak<Engine>>> = Mutex::new(Vec::new());
@@ -61,6 +58,7 @@ impl Engine {
             true => Setup::load_from(home, &PolicyArg { file }).map_err(policy_error)?,
             false => Setup::without_policy(home),
         };
+        // The gateway is built at the first call, but a policy that it would reject is an error now.
         setup.config.policy(&name, ServerPolicy::default()).map_err(policy_error)?;
         let engine = Arc::new(Self { name, agent, is_shared, setup, state: Mutex::default() });
         let records = engine.records(&mut lock(&engine.state))?;
@@ -157,10 +155,7 @@ impl Engine {
 
 impl Drop for Records {
     fn drop(&mut self) {
-        let flushed = async { tokio::time::timeout(LAST_FLUSH, self.ledger.flush()).await };
-        if !matches!(self.runtime.block_on(flushed), Ok(Ok(()))) {
-            tracing::error!("the last read-only calls could not be recorded");
-        }
+        self.runtime.block_on(self.ledger.flush_at_exit());
     }
 }
 

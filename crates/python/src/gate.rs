@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use guardrails_gate::ledger::{self, Allowance, Approval, Choice, MAX_GRANT_TIME, Query};
+use guardrails_gate::ledger::{self, Allowance, Approval, Choice, Query, is_grant_time};
 use guardrails_gate::targets::Allowed;
 use guardrails_gate::{Call, Confirmer, Refusal, Reply, Route, Tool, Untrusted};
 use guardrails_setup::directions;
@@ -152,7 +152,7 @@ impl Gate {
             return Err(value_error("name a tool, a folder, an origin or a value to allow"));
         }
         let time = SignedDuration::try_from_secs_f64(days * 86_400.0).ok();
-        let time = time.filter(|time| time.is_positive() && *time <= MAX_GRANT_TIME);
+        let time = time.filter(is_grant_time);
         let time = time.ok_or_else(|| value_error("`days` must be above 0, and at most 365"))?;
         let Engine { agent, name, .. } = &*self.0;
         let grant = ledger::Grant::new(agent, name, Allowance::new(tool, targets), time, PROGRAM);

@@ -112,9 +112,7 @@ impl Team {
         if !team.has_replicas {
             let _ = timeout(LAST_WRITES, app.ledger.close_console(address.port())).await;
         }
-        if !matches!(timeout(LAST_WRITES, app.ledger.flush()).await, Ok(Ok(()))) {
-            tracing::error!("the last read-only calls could not be recorded");
-        }
+        app.ledger.flush_at_exit().await;
         tracing::info!("stopped");
         Ok(())
     }

@@ -15,8 +15,11 @@ use crate::visible;
 
 /// How long a grant lasts, unless the person says otherwise.
 pub const GRANT_TIME: SignedDuration = SignedDuration::from_hours(30 * 24);
-/// The longest that a person may give one for.
-pub const MAX_GRANT_TIME: SignedDuration = SignedDuration::from_hours(365 * 24);
+
+/// Whether a person may give a grant for this long: at most 365 days.
+pub fn is_grant_time(time: &SignedDuration) -> bool {
+    time.is_positive() && *time <= 365 * DAY
+}
 
 /// Lets some of an agent's calls run unasked.
 ///

@@ -27,6 +27,7 @@ mod upgrade;
 mod withheld;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use allowance::Allowance;
 pub(crate) use approval::Answer;
@@ -36,7 +37,7 @@ pub(crate) use false_alarm::Cleared;
 pub use false_alarm::{Clearance, FalseAlarm, Judged};
 pub use fields::{Field, FieldValue};
 pub use form::{FormAnswer, FormRoom};
-pub use grant::{GRANT_TIME, Grant, GrantState, MAX_GRANT_TIME, Scope};
+pub use grant::{GRANT_TIME, Grant, GrantState, Scope, is_grant_time};
 pub use inbox::{Inbox, Item};
 use jiff::SignedDuration;
 pub(crate) use last_reads::LastRead;
@@ -112,6 +113,14 @@ impl Ledger {
     /// Waits until every queued write is made.
     pub async fn flush(&self) -> Result<()> {
         self.store.write(Batch::default()).await.map(drop)
+    }
+
+    /// The same for a program that is ending. It gives up after two seconds, and logs that.
+    pub async fn flush_at_exit(&self) {
+        let flushed = tokio::time::timeout(Duration::from_secs(2), self.flush()).await;
+        if !matches!(flushed, Ok(Ok(()))) {
+            tracing::error!("the last read-only calls could not be recorded");
+        }
     }
 
     /// Fails unless the store answers and keeps up with its writes.
